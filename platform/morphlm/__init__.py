@@ -1,0 +1,35 @@
+"""Subword language models of morphologically rich languages.
+
+The names in `__all__` are the public Python interface; the submodules are internal. Imports are
+deferred so that `import morphlm` costs neither torch nor Ray.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from morphlm.errors import InputError
+
+if TYPE_CHECKING:
+    from morphlm.scoring.scorer import Scorer
+
+__all__ = ["InputError", "load", "run"]
+
+
+def load(model_dir: str | os.PathLike[str], *, device: str = "auto") -> Scorer:
+    """Open a model folder. The result's `score(sentences)` gives a log-probability for each."""
+    from morphlm.scoring.scorer import Scorer
+
+    return Scorer.open(os.fspath(model_dir), device)
+
+
+def run(recipe: str | os.PathLike[str], /, **overrides: Any) -> list[dict[str, Any]]:
+    """Do what `morphlm run` does, and return this run's rows of `results.json`.
+
+    A nested key is given as a dictionary: `run("demo", train={"steps": 50})`.
+    """
+    from morphlm.pipeline import experiment
+    from morphlm.recipe import load_recipe
+
+    return experiment.run(load_recipe(os.fspath(recipe), overrides))

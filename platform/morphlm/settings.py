@@ -1,0 +1,163 @@
+"""Every recipe key, with its type and default. `docs/recipes.md` describes them."""
+
+import os
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+ModelName = Literal["transformer_xl", "bert"]
+MarkingName = Literal["+m+", "+m"]
+InputMarking = Literal["+m+", "+m", "none"]
+Context = Literal["sentence", "stream"]
+Family = Literal["causal", "masked"]
+Device = Literal["auto", "cpu", "cuda"]
+
+MODEL_NAMES: tuple[ModelName, ...] = get_args(ModelName)
+
+
+def _as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    items = value if isinstance(value, list | tuple) else [value]
+    return [_as_text(item) for item in items]
+
+
+def _as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _as_names(value: Any) -> list[Any]:
+    items = value.split(",") if isinstance(value, str) else _as_list(value)
+    if not items:
+        raise ValueError("the list is empty")
+    return list(dict.fromkeys(str(item).strip() for item in items))
+
+
+def _as_range(value: Any) -> Any:
+    if isinstance(value, list | tuple) and len(value) != 2:
+        raise ValueError("it should be a number or [MIN,MAX]")
+    return value if isinstance(value, list | tuple) else (value, value)
+
+
+def _in_order(bounds: tuple[int, int]) -> tuple[int, int]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("MIN should not exceed MAX")
+    return bounds
+
+
+Location = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]
+Locations = Annotated[tuple[Location, ...], BeforeValidator(_as_list)]
+Range = Annotated[
+    tuple[PositiveInt, PositiveInt], BeforeValidator(_as_range), AfterValidator(_in_order)
+]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class NormalizeSettings(Settings):
+    nfc: bool = True
+    lowercase: bool = True
+    remove_invisible: bool = True
+    unify_punctuation: bool = True
+    remove_punctuation: bool = True
+
+
+class SubwordSettings(Settings):
+    alpha: PositiveFloat | None = None
+
+
+class TrainSettings(Settings):
+    steps: PositiveInt = 1000
+    rows: PositiveInt = 16
+    learning_rate: PositiveFloat = 1e-3
+    warmup: Rate = 0.1
+    weight_decay: NonNegativeFloat = 0.01
+    clip: PositiveFloat = 1.0
+    validate_every: PositiveInt = 200
+    checkpoint_every: PositiveInt = 100
+    log_every: PositiveInt = 10
+
+
+class NetworkSettings(Settings):
+    family: ClassVar[Family]
+
+    layers: PositiveInt = 4
+    width: Annotated[int, Field(gt=0, multiple_of=2)] = 256
+    heads: PositiveInt = 4
+    feed_forward: PositiveInt = 1024
+    dropout: Rate = 0.1
+    attention_dropout: Rate = 0.0
+    train: TrainSettings = TrainSettings()
+
+    def _check_heads(self) -> None:
+        if self.width % self.heads:
+            raise ValueError(f"width {self.width} is not a multiple of {self.heads} heads")
+
+
+class TransformerXLSettings(NetworkSettings):
+    family = "causal"
+
+    head_width: PositiveInt | None = None
+    segment: PositiveInt = 64
+    memory: NonNegativeInt = 32
+
+    @model_validator(mode="after")
+    def _heads_have_a_width(self) -> Self:
+        if self.head_width is None:
+            self._check_heads()
+        return self
+
+
+class BertSettings(NetworkSettings):
+    family = "masked"
+
+    window: Annotated[int, Field(ge=4, le=512)] = 128
+    mask_rate: Share = 0.15
+
+    @model_validator(mode="after")
+    def _heads_have_a_width(self) -> Self:
+        self._check_heads()
+        return self
+
+
+class Recipe(Settings):
+    corpus: Locations = ()
+    test: Locations = ()
+    corpus_marking: InputMarking | None = None
+    test_marking: InputMarking | None = None
+    output: Location
+    models: Annotated[tuple[ModelName, ...], BeforeValidator(_as_names)] = MODEL_NAMES
+    markings: Annotated[tuple[MarkingName, ...], BeforeValidator(_as_names)] = ("+m+", "+m")
+    context: Context = "sentence"
+    seed: Seed = 0
+    data_seed: Seed = 0
+    validation_fraction: Share = 0.01
+    workers: Range = (1, 1)
+    device: Device = "auto"
+    wait_seconds: PositiveFloat = 900
+    tracking_uri: Location | None = None
+    normalize: NormalizeSettings = NormalizeSettings()
+    subwords: SubwordSettings = SubwordSettings()
+    train: TrainSettings = TrainSettings()
+    transformer_xl: TransformerXLSettings = TransformerXLSettings()
+    bert: BertSettings = BertSettings()
+
+    def network(self, model: ModelName) -> NetworkSettings:
+        settings: NetworkSettings = getattr(self, model)
+        return settings
