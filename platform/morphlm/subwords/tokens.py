@@ -1,0 +1,63 @@
+"""Sentences as token ids, in flat arrays."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+PAD, UNKNOWN, START, END, MASK = range(5)  # the ids of `markings.SPECIAL_TOKENS`
+
+
+def offsets_of(lengths: Array) -> Array:
+    """Where each of some consecutive runs begins, and then where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """`start, start + 1, …` for each start and length, laid end to end."""
+    offsets = offsets_of(lengths)
+    indices: Array = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+    return indices
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Sentence `i` is `ids[offsets[i]:offsets[i + 1]]`, without start or end tokens."""
+
+    ids: Array
+    word_starts: Array
+    """For each token, whether it is the first of its word."""
+    offsets: Array
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.offsets)
+
+    def count(self, flags: Array) -> Array:
+        """For each sentence, how many of its tokens are flagged."""
+        return np.diff(offsets_of(flags)[self.offsets])
+
+    def to_table(self) -> pa.Table:
+        offsets = pa.array(self.offsets, pa.int32())
+        return pa.table(
+            {
+                "ids": pa.ListArray.from_arrays(offsets, self.ids),
+                "word_starts": pa.ListArray.from_arrays(offsets, self.word_starts),
+            }
+        )
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> Self:
+        ids, word_starts = (table[name].combine_chunks() for name in ("ids", "word_starts"))
+        return cls(
+            ids.flatten().to_numpy(),
+            word_starts.flatten().to_numpy(zero_copy_only=False),
+            offsets_of(ids.value_lengths().to_numpy()),
+        )
