@@ -12,8 +12,8 @@ SECONDS_BETWEEN_LINES = 10.0
 # Markup is off because messages quote paths and text that users wrote.
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-Update = Callable[[float, str], None]
-"""Takes the fraction done and a few words on the present state."""
+Update = Callable[[float | None, str], None]
+"""Takes the fraction done, if it is known, and a few words on the present state."""
 
 
 def note(message: str) -> None:
@@ -47,7 +47,9 @@ def _bar(title: str) -> Iterator[Update]:
     )
     with Progress(*columns, console=_console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(title, total=None, state="")
-        yield lambda done, state: bar.update(task, total=1, completed=done, state=state)
+        yield lambda done, state: bar.update(
+            task, total=1 if done else None, completed=done, state=state
+        )
 
 
 @contextmanager
@@ -55,10 +57,10 @@ def _lines(title: str) -> Iterator[Update]:
     note(f"{title}: started")
     last = time.monotonic()
 
-    def update(done: float, state: str) -> None:
+    def update(done: float | None, state: str) -> None:
         nonlocal last
         if time.monotonic() - last >= SECONDS_BETWEEN_LINES:
             last = time.monotonic()
-            note(f"{title}: {done:.0%}, {state}")
+            note(f"{title}: {state}" if done is None else f"{title}: {done:.0%}, {state}")
 
     yield update

@@ -20,6 +20,8 @@ ModelName = Literal["transformer_xl", "bert"]
 MarkingName = Literal["+m+", "+m"]
 InputMarking = Literal["+m+", "+m", "none"]
 Context = Literal["sentence", "stream"]
+Norm = Literal["pre", "post"]
+Masking = Literal["token", "word"]
 Family = Literal["causal", "masked"]
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -113,6 +115,7 @@ class NetworkSettings(Settings):
 class TransformerXLSettings(NetworkSettings):
     family = "causal"
 
+    norm: Norm = "pre"
     head_width: PositiveInt | None = None
     segment: PositiveInt = 64
     memory: NonNegativeInt = 32

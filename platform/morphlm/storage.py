@@ -16,8 +16,13 @@ from morphlm.errors import InputError
 
 # Each process finds the embedded sample in its own copy of the package.
 SAMPLE_SCHEME = "sample://"
+DRAFT_SUFFIX = ".partial"
 _SAMPLE = Path(__file__).parent / "sample"
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+
+
+class DamagedFile(InputError):
+    """A file of ours that is no longer as we wrote it."""
 
 
 def is_local(location: str) -> bool:
@@ -126,7 +131,7 @@ def writing(location: str) -> Iterator[BinaryIO]:
             with fs.open(path, "wb") as file:  # an object store shows an object once it is closed
                 yield file
             return
-        draft = Path(path).with_name(f".{uuid.uuid4().hex}.partial")
+        draft = Path(path).with_name(f".{uuid.uuid4().hex}{DRAFT_SUFFIX}")
         try:
             with draft.open("wb") as file:
                 yield file
@@ -183,9 +188,9 @@ def check_format(location: str, value: dict[str, Any], format: int) -> None:
         )
 
 
-def damaged(location: str, detail: object) -> InputError:
+def damaged(location: str, detail: object) -> DamagedFile:
     summary = str(detail).strip().partition("\n")[0]
-    return InputError(
+    return DamagedFile(
         redacted(location), f"is damaged ({summary})", "Restore it from a copy, or make it again"
     )
 

@@ -68,7 +68,7 @@ def learn(
         random.setstate(callers_state)
     segmentations = list(model.get_segmentations())
 
-    # The text format flattens each word's tree of splits, and the package counts a few morphs
+    # The text format flattens each word's tree of splits, and the package counts some morphs
     # differently when it reads that back. Taking the counts from the model as read back makes
     # `morfessor-segment -L segmentation.txt` agree with us on every word.
     model = morfessor.BaselineModel(forcesplit_list=["-"], corpusweight=alpha)

@@ -6,8 +6,11 @@ import unicodedata
 
 import regex
 
+from morphlm import storage
 from morphlm.settings import NormalizeSettings
 
+FILE = "normalization.json"
+FORMAT = 1
 UNKNOWN_WORD = "<unk>"
 
 _SENTENCE_TAGS = re.compile(r"(?:</?s>\s*)+")
@@ -15,6 +18,19 @@ _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _PLAIN_PUNCTUATION = str.maketrans({"’": "'", **dict.fromkeys("\u2010\u2011\ufe63\uff0d", "-")})
 _RUN = r"[\p{L}\p{M}\p{N}§%€$°]+"
 _WORD = regex.compile(rf"<[uU][nN][kK]>|{_RUN}(?:(?:[-:'&]|(?<=\d)[.,](?=\d)){_RUN})*")
+
+
+def save_settings(folder: str, settings: NormalizeSettings) -> None:
+    """A lexicon or a model keeps the steps that its corpus went through, to repeat them."""
+    storage.write_json(storage.join(folder, FILE), {"format": FORMAT, "steps": dict(settings)})
+
+
+def load_settings(folder: str) -> NormalizeSettings:
+    location = storage.join(folder, FILE)
+    try:
+        return NormalizeSettings(**storage.read_json(location, FORMAT)["steps"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise storage.damaged(location, error) from None
 
 
 def is_unknown_word(word: str) -> bool:

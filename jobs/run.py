@@ -1,0 +1,8 @@
+"""`morphlm run` as a Ray job. `docs/jobs.md` shows how to submit it."""
+
+import sys
+
+from morphlm.cli import main
+
+if __name__ == "__main__":
+    main(["run", *sys.argv[1:]])

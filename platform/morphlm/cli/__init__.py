@@ -1,0 +1,41 @@
+"""The `morphlm` command. Each command imports what it needs when it runs, so help is instant."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from morphlm import console
+from morphlm.cli import experiments, scores, text
+from morphlm.errors import InputError
+
+app = typer.Typer(
+    help="Subword language models of morphologically rich languages, on Ray.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in (
+    experiments.run,
+    experiments.prepare,
+    experiments.ui,
+    text.normalize,
+    text.segment,
+    text.join,
+    scores.score,
+    scores.perplexity,
+):
+    app.command()(_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=errors)  # whatever the locale
+    try:
+        app(arguments, prog_name="morphlm")
+    except InputError as error:
+        console.error(str(error))
+        sys.exit(2)

@@ -1,0 +1,70 @@
+"""`run`, `prepare` and `ui`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from morphlm import console
+
+RecipeName = Annotated[
+    str, typer.Argument(metavar="RECIPE", help="A YAML file, or a built-in name: demo, small.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as train.steps=500."),
+]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Check the inputs, print the settings and the stages.")
+]
+
+
+def run(recipe: RecipeName, overrides: Overrides = None, dry_run: DryRun = False) -> None:
+    """Prepare, train and score each model under each marking."""
+    from morphlm import storage
+    from morphlm.pipeline import experiment
+    from morphlm.pipeline.plan import make_plan
+    from morphlm.recipe import describe, load_recipe, parse_overrides
+    from morphlm.report import results, table
+
+    settings = load_recipe(recipe, parse_overrides(overrides or ()))
+    if dry_run:
+        stages = make_plan(settings).describe()
+        print(describe(settings), *(f"# {line}" for line in stages.split("\n")), sep="\n")
+        return
+    with _resumable():
+        table.print_results(experiment.run(settings))
+    where = storage.join(storage.redacted(settings.output), results.FILE)
+    console.note(f"\nThe figures and each model's folder are in {where}")
+
+
+def prepare(recipe: RecipeName, overrides: Overrides = None) -> None:
+    """Turn the corpus into token shards, and print where they are."""
+    from morphlm import storage
+    from morphlm.pipeline import experiment
+    from morphlm.recipe import load_recipe, parse_overrides
+
+    with _resumable():
+        plan = experiment.prepare(load_recipe(recipe, parse_overrides(overrides or ())))
+    for name, stage in [("lexicon", plan.lexicon), *plan.tokens.items()]:
+        print(name, storage.redacted(stage.folder), sep="\t")
+
+
+def ui(
+    output: Annotated[str, typer.Argument(metavar="OUTPUT", help="A run's output folder.")],
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+) -> None:
+    """Serve the MLflow UI for an output folder, on loopback."""
+    from morphlm.tracking.ui import serve
+
+    serve(output, port)
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        console.note("Interrupted. The same command goes on from the last stage or checkpoint.")
+        raise typer.Exit(130) from None

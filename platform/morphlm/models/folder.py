@@ -1,0 +1,50 @@
+"""A trained model with all that it needs to score text, and the folder that holds it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from morphlm import storage
+from morphlm.models.catalog import network_class
+from morphlm.models.description import Description
+from morphlm.models.network import Network
+from morphlm.models.weights import read_tensors, set_weights, weights_of, write_tensors
+from morphlm.settings import NormalizeSettings
+from morphlm.subwords.markings import MARKINGS
+from morphlm.subwords.tokenizer import VOCABULARY_FILE, Tokenizer
+from morphlm.text.normalization import load_settings, save_settings
+
+CONFIG_FILE = "config.json"
+WEIGHTS_FILE = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Model:
+    description: Description
+    normalize: NormalizeSettings
+    tokenizer: Tokenizer
+    network: Network
+
+    def save(self, folder: str) -> None:
+        storage.write_json(storage.join(folder, CONFIG_FILE), self.network.config_json())
+        write_tensors(storage.join(folder, WEIGHTS_FILE), weights_of(self.network))
+        self.tokenizer.save(folder)
+        save_settings(folder, self.normalize)
+        self.description.save(folder)  # last, since it is what makes the folder a model
+
+    @classmethod
+    def load(cls, folder: str) -> Self:
+        description = Description.load(folder)
+        tokenizer = Tokenizer.load(folder, MARKINGS[description.marking])
+        config_file = storage.join(folder, CONFIG_FILE)
+        config = storage.read_json(config_file)
+        try:
+            size = config["vocab_size"]
+            network = network_class(description.model).from_config_json(config)
+        except (KeyError, TypeError, ValueError) as error:
+            raise storage.damaged(config_file, repr(error)) from None
+        if len(tokenizer.vocabulary) != size:
+            detail = f"{len(tokenizer.vocabulary)} tokens for a model of {size}"
+            raise storage.damaged(storage.join(folder, VOCABULARY_FILE), detail)
+        weights_file = storage.join(folder, WEIGHTS_FILE)
+        set_weights(network, read_tensors(weights_file), weights_file)
+        return cls(description, load_settings(folder), tokenizer, network.eval())

@@ -1,0 +1,58 @@
+"""Long work in a Ray actor, which sends news to the driver while it runs."""
+
+import queue
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import ray
+
+Post = Callable[[Any], None]
+
+
+class _Host:
+    def __init__(self) -> None:
+        self._news: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def run(self, work: Callable[[Post], Any]) -> Any:
+        return work(partial(_post, ray.get_runtime_context().current_actor))
+
+    def post(self, news: Any) -> None:
+        self._news.put(news)
+
+    def take(self) -> list[Any]:
+        return [self._news.get() for _ in range(self._news.qsize())]
+
+
+def _post(host: Any, news: Any) -> None:
+    ray.get(host.post.remote(news))  # waiting keeps the news in order, and ahead of the result
+
+
+class Background:
+    """Runs `work(post)`. `post` can be handed on to other processes.
+
+    The driver only polls, so it is free to show progress, talk to MLflow and heed Ctrl-C, and the
+    work never waits for it. Closing this ends the work and every actor that the work started.
+    """
+
+    def __init__(self, work: Callable[[Post], Any], **options: Any) -> None:
+        self._host: Any = ray.remote(_Host).options(max_concurrency=3, **options).remote()
+        self._result = self._host.run.remote(work)
+        self._asked = self._host.take.remote()
+        self.is_done = False
+
+    def poll(self, seconds: float) -> list[Any]:
+        """Wait that long unless the work ends, and return the news since the last call."""
+        self.is_done = bool(ray.wait([self._result], timeout=seconds)[0])
+        news: list[Any] = []
+        if self.is_done:
+            news = ray.get(self._asked) + ray.get(self._host.take.remote())
+        elif ray.wait([self._asked], timeout=0)[0]:  # it is not while the actor awaits a node
+            news, self._asked = ray.get(self._asked), self._host.take.remote()
+        return news
+
+    def result(self) -> Any:
+        return ray.get(self._result)
+
+    def close(self) -> None:
+        ray.kill(self._host)

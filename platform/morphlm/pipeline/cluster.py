@@ -1,0 +1,176 @@
+"""Connecting to Ray: the cluster that we are given, or else one of our own on loopback."""
+
+import logging
+import os
+import secrets
+import signal
+import site
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from morphlm import console
+from morphlm.errors import InputError
+
+# Without these, Ray listens on the machine's own address and reports to its makers.
+LOOPBACK = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:1",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+}
+_WORKER_ENVIRONMENT = {
+    # Otherwise glibc hands large tensors back to the kernel at every step.
+    "MALLOC_MMAP_THRESHOLD_": str(4 << 30),
+    "MALLOC_TRIM_THRESHOLD_": str(4 << 30),
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+}
+_QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+_TOKEN = secrets.token_hex(32)  # one for the process, because Ray remembers the first it reads
+
+
+def is_submitted_job() -> bool:
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+@contextmanager
+def connect() -> Iterator[bool]:
+    """Yield whether the cluster is embedded, in which case none of its processes outlive this."""
+    address = os.environ.get("RAY_ADDRESS", "local") or "local"
+    try:
+        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+            _quieten()
+            yield False
+        elif address == "local" or address.startswith(("http://", "https://")):
+            if address != "local":
+                console.note("RAY_ADDRESS is for `ray job submit`; running on this machine")
+            with _embedded():
+                yield True
+        else:
+            with _attached(address):
+                yield False
+    except Exception as error:
+        raise bad_input_in(error) or error from None
+
+
+def bad_input_in(error: BaseException | None) -> InputError | None:
+    """The `InputError` that Ray has wrapped in errors of its own, if there is one."""
+    while error is not None:
+        inner = getattr(error, "cause", None)
+        if isinstance(inner, BaseException):
+            error = inner
+        elif isinstance(error, InputError):
+            return error
+        else:
+            error = error.__cause__
+    return None
+
+
+@contextmanager
+def _attached(address: str) -> Iterator[None]:
+    import ray
+
+    # A job's own variables win, and Ray refuses to merge two values for one.
+    variables = {k: v for k, v in _WORKER_ENVIRONMENT.items() if k not in os.environ}
+    try:
+        ray.init(address, runtime_env={"env_vars": variables}, **_QUIET)
+    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(
+            f"RAY_ADDRESS={address}",
+            f"cannot connect ({type(error).__name__})",
+            "Check the cluster and its token, or unset RAY_ADDRESS to run on this machine",
+        ) from None
+    try:
+        _quieten()
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _embedded() -> Iterator[None]:
+    mark = secrets.token_hex(8)
+    variables = {**_WORKER_ENVIRONMENT, "RAY_AUTH_TOKEN": _TOKEN, **os.environ, **LOOPBACK}
+    with tempfile.TemporaryDirectory(prefix="morphlm-") as home, _environment(variables):
+        import ray
+
+        # Ray read its variable when it was imported, which the caller may have done already.
+        constants = ray._private.ray_constants
+        was_open, constants.ENABLE_RAY_CLUSTER = constants.ENABLE_RAY_CLUSTER, False
+        # Ray's daemons probe cloud metadata addresses unless this file is in their home. Workers
+        # get the real home back, since credentials and caches live there.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        workers = {"env_vars": {"HOME": str(Path.home())}}
+        daemons = {"HOME": home, "PYTHONUSERBASE": site.getuserbase(), "MORPHLM_CLUSTER": mark}
+        try:
+            with _environment(daemons):
+                ray.init("local", include_dashboard=False, runtime_env=workers, **_QUIET)
+            _quieten()
+            yield
+        finally:
+            with _uninterrupted():
+                started = _marked_descendants(mark)
+                ray.shutdown()
+                _end(started + _marked_descendants(mark))
+                constants.ENABLE_RAY_CLUSTER = was_open
+
+
+def _quieten() -> None:
+    """We show progress and errors ourselves. Ray's own account stays in its log folder."""
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    for handler in logging.getLogger("ray.data").handlers:
+        if not isinstance(handler, logging.FileHandler) and handler.name != "file":
+            handler.setLevel(logging.CRITICAL)
+
+
+def _marked_descendants(mark: str) -> list[psutil.Process]:
+    found = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if child.environ().get("MORPHLM_CLUSTER") == mark:
+                found += [child, *child.children(recursive=True)]
+    return found
+
+
+def _end(processes: list[psutil.Process]) -> None:
+    """`ray.shutdown` ends the daemons, but their workers and agents can linger for seconds."""
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(processes, timeout=3)
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """A second Ctrl-C must not cut the cleaning up short."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -1,0 +1,176 @@
+"""From a recipe to its stages. Inputs are checked here, before any machine is asked for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from morphlm import console, storage
+from morphlm.errors import InputError
+from morphlm.models.description import Description
+from morphlm.pipeline.stages import Stage
+from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES
+from morphlm.settings import InputMarking, MarkingName, ModelName, Recipe
+from morphlm.subwords.marked_text import unmarked
+from morphlm.subwords.markings import MARKINGS
+from morphlm.text.files import find_files
+from morphlm.text.lines import Block, read_blocks
+from morphlm.text.normalization import Normalizer
+from morphlm.training.task import CHECKPOINTS_FOLDER
+
+# Every setting of a model is part of its stage's name but these, which leave the weights alone.
+# Of the recipe's top level, `output`, `workers`, `device`, `wait_seconds` and `tracking_uri` are
+# in no name; a test holds this to be the whole list.
+_NOT_IN_A_NAME = {"train": {"checkpoint_every", "log_every"}}
+
+
+@dataclass(frozen=True)
+class Text:
+    """The corpus or the test text."""
+
+    key: str
+    files: list[str]
+    marking: InputMarking | None
+    stage: Stage
+
+
+def read_text(file: str, key: str, marking: InputMarking | None) -> Iterator[Block]:
+    return unmarked(read_blocks(file), marking, f"{key}_marking={{}}")
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One model under one marking."""
+
+    description: Description
+    measure: str
+    tokens: Stage
+    model: Stage
+    scores: dict[str, tuple[Stage, Stage]]
+    """For each split, the stage of its sentences and the stage of their scores."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.description.model} {self.description.marking}"
+
+    def unscored(self) -> list[str]:
+        return [split for split, (_, stage) in self.scores.items() if not stage.is_finished()]
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    output: str
+    texts: list[Text]
+    """The corpus, then the test text if there is one."""
+    lexicon: Stage
+    tokens: dict[MarkingName, Stage]
+    arms: list[Arm]
+
+    @property
+    def corpus(self) -> Text:
+        return self.texts[0]
+
+    def is_prepared(self) -> bool:
+        return all(stage.is_finished() for _, stage in self._preparation())
+
+    def is_finished(self) -> bool:
+        return all(stage.is_finished() for _, stage in self.stages())
+
+    def _preparation(self) -> Iterator[tuple[str, Stage]]:
+        for text in self.texts:
+            yield f"read {text.key}", text.stage
+        yield "learn morphs", self.lexicon
+        for marking, stage in self.tokens.items():
+            yield f"segment {marking}", stage
+
+    def stages(self) -> Iterator[tuple[str, Stage]]:
+        yield from self._preparation()
+        for arm in self.arms:
+            yield f"train {arm.title}", arm.model
+            for split, (_, stage) in arm.scores.items():
+                yield f"score {arm.title} {split}", stage
+
+    def describe(self) -> str:
+        """A line per stage: reused, resumed or new, and what changed."""
+        lines = []
+        for title, stage in self.stages():
+            if stage.is_finished():
+                state = "reused"
+            elif storage.names(storage.join(stage.folder, CHECKPOINTS_FOLDER)):
+                state = "resumed"
+            else:
+                changes = "; ".join(stage.changes())
+                state = f"new ({changes})" if changes else "new"
+            lines.append(f"{title:<38}{state}")
+        return "\n".join(lines)
+
+
+def make_plan(recipe: Recipe, *, train: bool = True) -> Plan:
+    if not recipe.corpus:
+        raise InputError("corpus", "is not set", "Add corpus=PATH: a file, a folder or a glob")
+    output = storage.absolute(recipe.output)
+    texts = [_text(recipe, output, "corpus")]
+    if recipe.test:
+        texts.append(_text(recipe, output, "test"))
+        for file, content in zip(texts[1].files, texts[1].stage.inputs["test"], strict=True):
+            if content in texts[0].stage.inputs["corpus"]:
+                console.warn(f"{storage.redacted(file)} is both test text and part of the corpus")
+    corpus = texts[0].stage
+
+    settings = recipe.model_dump(include={"subwords", "data_seed"})
+    lexicon = Stage(output, "lexicons", "morfessor", settings, {"corpus": corpus.key})
+    inputs = {"corpus": corpus.key, "lexicon": lexicon.key}
+    tokens = {
+        marking: Stage(output, "tokens", MARKINGS[marking].slug, {"marking": marking}, inputs)
+        for marking in recipe.markings
+    }
+    splits = dict(zip(("validation", "test"), (text.stage for text in texts), strict=False))
+    arms = [
+        _arm(recipe, model, marking, tokens[marking], splits)
+        for model in (recipe.models if train else ())
+        for marking in recipe.markings
+    ]
+    return Plan(recipe, output, texts, lexicon, tokens, arms)
+
+
+def _text(recipe: Recipe, output: str, key: str) -> Text:
+    sources = getattr(recipe, key)
+    files = [storage.absolute(file) for file in find_files(sources, outside=output)]
+    names = {"normalize", f"{key}_marking"}
+    if key == "corpus":
+        names |= {"data_seed", "validation_fraction"}
+    inputs = {key: [storage.fingerprint(file) for file in files]}
+    stage = Stage(output, "sentences", key, recipe.model_dump(include=names), inputs)
+    text = Text(key, files, getattr(recipe, f"{key}_marking"), stage)
+
+    normalize = Normalizer(recipe.normalize)
+    blocks = (block for file in files for block in read_text(file, key, text.marking))
+    if not any(any(map(normalize, block.lines)) for block in blocks):
+        where = ", ".join(map(storage.redacted, sources))
+        raise InputError(
+            where, "is empty: it has no words", f"Set {key} to text, a sentence a line"
+        )
+    return text
+
+
+def _arm(
+    recipe: Recipe, model: ModelName, marking: MarkingName, tokens: Stage, splits: dict[str, Stage]
+) -> Arm:
+    network = recipe.network(model)
+    context = recipe.context if network.family == "causal" else "sentence"
+    settings = {"model": model, "marking": marking, "context": context, "seed": recipe.seed}
+    stage = Stage(
+        tokens.output,
+        "models",
+        f"{model}-{tokens.name}",
+        settings | network.model_dump(exclude=_NOT_IN_A_NAME),
+        {"tokens": tokens.key},
+        spare=(CHECKPOINTS_FOLDER, "scores"),
+    )
+    # Scores lie inside their model's folder: trained again, it need not have the same weights.
+    scores = {
+        split: (text, Stage(stage.output, "scores", split, {}, {"text": text.key}, inside=stage))
+        for split, text in splits.items()
+    }
+    description = Description(model=model, marking=marking, context=context)
+    measure = CAUSAL_MEASURE if network.family == "causal" else MASKED_MEASURES["token"]
+    return Arm(description, measure, tokens, stage, scores)

@@ -1,0 +1,56 @@
+"""What a cluster has or can launch, and how to place a recipe's workers on it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from morphlm.errors import InputError
+from morphlm.settings import Device
+
+_MOST_THREADS = 8  # a worker gains little from more
+
+
+@dataclass(frozen=True)
+class Machines:
+    """`count` nodes of one shape."""
+
+    cpus: int
+    gpus: int
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: Literal["cpu", "cuda"]
+    workers: tuple[int, int]
+    cpus: int
+    """For each worker."""
+    models_at_once: int
+
+    @property
+    def gpus(self) -> int:
+        return int(self.device == "cuda")
+
+
+def place(
+    workers: tuple[int, int], device: Device, models: int, cluster: list[Machines]
+) -> Placement:
+    """Train as many models at once as fit, and share the CPUs left over among CPU workers."""
+    on_gpus = device == "cuda" or (device == "auto" and any(m.gpus and m.count for m in cluster))
+
+    def room(cpus: int) -> int:
+        return sum(m.count * min(m.cpus // cpus, m.gpus if on_gpus else m.cpus) for m in cluster)
+
+    least, most = workers[0], min(workers[1], room(1))
+    if room(1) < least:
+        unit = "GPU" if on_gpus else "CPU"
+        asked = f"workers={least}" + (f" device={device}" if on_gpus else "")
+        lower = f"Lower workers to {room(1)}" if room(1) else "Set device=cpu" if on_gpus else ""
+        raise InputError(
+            asked,
+            f"each worker needs a {unit}, and there can be at most {room(1)} here",
+            f"{lower}, or use a larger cluster" if lower else "Add a node that has CPUs",
+        )
+    at_once = max(1, min(models, room(1) // most))
+    threads = range(1, 2 if on_gpus else _MOST_THREADS + 1)
+    cpus = max(n for n in threads if room(n) >= most * at_once)
+    return Placement("cuda" if on_gpus else "cpu", (least, most), cpus, at_once)

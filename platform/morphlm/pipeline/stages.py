@@ -1,0 +1,112 @@
+"""The stage store: folders named by all that determines their content."""
+
+import hashlib
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from morphlm import storage
+from morphlm.recipe import flatten
+
+MANIFEST = "manifest.json"
+FORMAT = 1
+
+# Raise a kind's number when a fix changes what it writes: its stages, and all later ones, then
+# get new names.
+REVISIONS = {"sentences": 1, "lexicons": 1, "tokens": 1, "models": 1, "scores": 1}
+
+
+@dataclass(frozen=True)
+class Stage:
+    output: str
+    kind: str
+    name: str
+    settings: Mapping[str, Any]
+    inputs: Mapping[str, Any]
+    """Fingerprints of files, and keys of earlier stages."""
+    inside: "Stage | None" = None
+    spare: tuple[str, ...] = ()
+    """Subfolders that may change, or be deleted, without undoing the stage."""
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        parts = {"settings": flatten(self.settings), "inputs": self.inputs}
+        identity: dict[str, Any] = json.loads(json.dumps(parts))  # as a manifest gives it back
+        return {"kind": self.kind, "name": self.name, "revision": REVISIONS[self.kind], **identity}
+
+    @cached_property
+    def key(self) -> str:
+        return hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode()).hexdigest()[:16]
+
+    @property
+    def path(self) -> str:
+        """Relative to the output folder."""
+        own = f"{self.kind}/{self.name}-{self.key}"
+        return f"{self.inside.path}/{own}" if self.inside else own
+
+    @property
+    def folder(self) -> str:
+        return storage.join(self.output, self.path)
+
+    def is_finished(self) -> bool:
+        """Whether the manifest is there, and every file that it lists."""
+        manifest = _manifest(self.folder)
+        if manifest is None or (self.inside and not self.inside.is_finished()):
+            return False
+        return bool(manifest["files"].items() <= storage.sizes(self.folder).items())
+
+    def finish(self, summary: Mapping[str, Any]) -> None:
+        """Write the manifest. It comes last because an object store cannot rename a folder."""
+        files = {
+            name: size
+            for name, size in storage.sizes(self.folder).items()
+            if name != MANIFEST
+            and name.partition("/")[0] not in self.spare
+            and not name.endswith(storage.DRAFT_SUFFIX)
+        }
+        record = {"finished": time.time(), "summary": summary, "files": files}
+        manifest = {"format": FORMAT, **self.identity, **record}
+        storage.write_json(storage.join(self.folder, MANIFEST), manifest)
+
+    def summary(self) -> dict[str, Any]:
+        summary: dict[str, Any] = self._finished()["summary"]
+        return summary
+
+    def files(self, subfolder: str) -> list[str]:
+        """The locations of a finished stage's files in a subfolder, in order."""
+        names = [name for name in self._finished()["files"] if name.startswith(f"{subfolder}/")]
+        return [storage.join(self.folder, name) for name in sorted(names)]
+
+    def changes(self) -> list[str]:
+        """How this differs from the stage of its name that was finished last, if there is one."""
+        parent = self.folder.rpartition("/")[0]
+        manifests = filter(
+            None, (_manifest(storage.join(parent, n)) for n in storage.names(parent))
+        )
+        namesakes = [manifest for manifest in manifests if manifest["name"] == self.name]
+        if not namesakes:
+            return []
+        if _manifest(self.folder):
+            return ["some of its files are missing"]
+        old, new = max(namesakes, key=lambda manifest: manifest["finished"]), self.identity
+        changes = [
+            f"{key} {json.dumps(old['settings'].get(key))} -> {json.dumps(value)}"
+            for key, value in new["settings"].items()
+            if old["settings"].get(key) != value
+        ]
+        changes += [f"{k} changed" for k, v in new["inputs"].items() if old["inputs"].get(k) != v]
+        return changes or ["made by another version of morphlm"]
+
+    def _finished(self) -> dict[str, Any]:
+        return storage.read_json(storage.join(self.folder, MANIFEST), FORMAT)
+
+
+def _manifest(folder: str) -> dict[str, Any] | None:
+    location = storage.join(folder, MANIFEST)
+    try:
+        return storage.read_json(location, FORMAT) if storage.exists(location) else None
+    except storage.DamagedFile:
+        return None  # the stage is simply made again

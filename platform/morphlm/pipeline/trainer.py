@@ -1,0 +1,71 @@
+"""One task under Ray Train's DDP: gloo on CPUs, NCCL on GPUs."""
+
+from functools import partial
+
+import ray.train
+import torch
+from pyarrow.fs import FSSpecHandler, LocalFileSystem, PyFileSystem
+from ray.train.torch import TorchConfig, TorchTrainer
+
+from morphlm import storage
+from morphlm.errors import InputError
+from morphlm.pipeline.background import Post
+from morphlm.pipeline.resources import Placement
+from morphlm.training import worker
+from morphlm.training.curve import Point
+from morphlm.training.ranks import Ranks
+from morphlm.training.task import Task
+
+RESTARTS = 3
+# Ranks wait this long for one another, and so also while the leader writes a checkpoint.
+COLLECTIVE_SECONDS = 600
+_RAY_FOLDER = "ray"
+
+
+def fit(task: Task, placement: Placement, post: Post) -> Point:
+    """Posts `None` when the workers are up, and then the loop's points and warnings."""
+    least, most = placement.workers
+    fs, path = storage.filesystem(task.folder)
+    # Ray Train needs a folder, but checkpoints are our own: it can lose its newest to a kill.
+    run_config = ray.train.RunConfig(
+        name=_RAY_FOLDER,
+        storage_path=path,
+        storage_filesystem=(
+            LocalFileSystem() if storage.is_local(task.folder) else PyFileSystem(FSSpecHandler(fs))
+        ),
+        failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
+    )
+    scaling_config = ray.train.ScalingConfig(
+        num_workers=least if least == most else (least, most),
+        use_gpu=bool(placement.gpus),
+        resources_per_worker={"CPU": placement.cpus} | ({"GPU": 1} if placement.gpus else {}),
+    )
+    trainer = TorchTrainer(
+        partial(_work, task, placement, post),
+        torch_config=TorchConfig(
+            "nccl" if placement.gpus else "gloo", timeout_s=COLLECTIVE_SECONDS
+        ),
+        scaling_config=scaling_config,
+        run_config=run_config,
+    )
+    try:
+        outcome: Point | InputError = trainer.fit().return_value
+    finally:
+        storage.remove(storage.join(task.folder, _RAY_FOLDER))
+    if isinstance(outcome, InputError):
+        raise outcome
+    return outcome
+
+
+def _work(task: Task, placement: Placement, post: Post) -> Point | InputError | None:
+    context = ray.train.get_context()
+    device = ray.train.torch.get_device() if placement.gpus else torch.device("cpu")
+    ranks = Ranks(
+        context.get_world_rank(), context.get_world_size(), context.get_local_rank(), device
+    )
+    torch.set_num_threads(placement.cpus)
+    post(None)
+    try:
+        return worker.train(task, ranks, post)
+    except InputError as error:
+        return error  # raised, it would be tried again to the same end

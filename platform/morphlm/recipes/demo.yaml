@@ -1,0 +1,32 @@
+# The whole experiment in minutes on two cores. It shows the machinery: the corpus is a thousand
+# model-written sentences, so the figures say nothing about Finnish.
+corpus: sample://train.txt
+test: sample://test.txt
+validation_fraction: 0.05
+workers: 2
+device: cpu
+
+subwords:
+  alpha: 0.4  # the default would keep most of so few words whole
+
+train:
+  steps: 300
+  rows: 16
+  learning_rate: 3e-3
+  validate_every: 50
+  checkpoint_every: 50
+
+transformer_xl:
+  layers: 2
+  width: 96
+  feed_forward: 256
+  segment: 32
+  memory: 32
+
+bert:
+  layers: 2
+  width: 96
+  feed_forward: 256
+  window: 64
+  mask_rate: 0.3
+  dropout: 0

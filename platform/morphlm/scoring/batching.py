@@ -1,0 +1,39 @@
+"""What the two scorers share: batches of like lengths, and log-probabilities in bounded memory."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from morphlm.models.network import Network
+from morphlm.subwords.tokens import Array
+
+_LOGITS_AT_ONCE = {"cpu": 1 << 22, "cuda": 1 << 27}
+_TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 32768}
+
+
+def device_of(network: Network) -> torch.device:
+    return next(network.parameters()).device
+
+
+def like_lengths(lengths: Array, device: torch.device) -> Iterator[Array]:
+    """Indices in batches, longest first, each padding out to a bounded number of tokens."""
+    order = np.argsort(-lengths, kind="stable")
+    start = 0
+    while start < len(order):
+        rows = max(1, _TOKENS_AT_ONCE[device.type] // int(lengths[order[start]]))
+        yield order[start : start + rows]
+        start += rows
+
+
+def target_logprobs(network: Network, hidden_ND: Tensor, targets_N: Tensor) -> Array:
+    """log p(target) at each position, as float64 for summing."""
+    vocabulary_size = network.logits(hidden_ND[:0]).shape[-1]
+    step = max(1, _LOGITS_AT_ONCE[hidden_ND.device.type] // vocabulary_size)
+    losses = [
+        F.cross_entropy(network.logits(hidden), targets, reduction="none")
+        for hidden, targets in zip(hidden_ND.split(step), targets_N.split(step), strict=True)
+    ]
+    return -torch.cat(losses).cpu().numpy().astype(np.float64)

@@ -1,0 +1,15 @@
+"""MLflow, as a view of the output folder. No other part imports it."""
+
+import os
+
+# MLflow reads these when it is imported. The first two keep it from calling out; the last two
+# bring a call to a server that is down from four minutes to seconds.
+for _name, _value in {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+}.items():
+    os.environ.setdefault(_name, _value)

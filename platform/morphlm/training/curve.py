@@ -1,0 +1,24 @@
+"""The learning curve: the points that training reports, and the file that keeps them."""
+
+import json
+from collections.abc import Iterable
+
+from morphlm import storage
+
+FILE = "metrics.jsonl"
+
+Point = dict[str, float]
+"""A `step`, and the metrics measured at it."""
+
+
+def write_curve(folder: str, points: Iterable[Point]) -> None:
+    text = "".join(json.dumps(point) + "\n" for point in points)
+    storage.write_bytes(storage.join(folder, FILE), text.encode())
+
+
+def read_curve(folder: str) -> list[Point]:
+    location = storage.join(folder, FILE)
+    try:
+        return [json.loads(line) for line in storage.read_bytes(location).splitlines()]
+    except ValueError as error:
+        raise storage.damaged(location, error) from None

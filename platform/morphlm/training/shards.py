@@ -1,0 +1,44 @@
+"""Token shards, copied to a node once and memory-mapped by all of its ranks."""
+
+import shutil
+import tempfile
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from morphlm.subwords.tokens import Tokens, offsets_of
+from morphlm.tables import read_table
+from morphlm.training.ranks import Ranks
+
+
+def map_shards(shards: Sequence[str], ranks: Ranks) -> Tokens:
+    """The shards' sentences, in order. Every rank must call this."""
+    folder = Path(tempfile.gettempdir(), f"morphlm-{ranks.from_leader(uuid.uuid4().hex)}")
+    try:
+        if ranks.rank_on_node == 0:
+            _unpack(shards, folder)
+        ranks.wait_for_all()
+        ids, word_starts, offsets = (
+            np.asarray(np.memmap(folder / name, dtype, "r"))
+            for name, dtype in (("ids", np.int32), ("starts", bool), ("offsets", np.int64))
+        )
+        ranks.wait_for_all()
+    finally:
+        # A mapping outlives its file, so a worker killed later leaves nothing behind.
+        if ranks.rank_on_node == 0:
+            shutil.rmtree(folder, ignore_errors=True)
+    return Tokens(ids, word_starts, offsets)
+
+
+def _unpack(shards: Sequence[str], folder: Path) -> None:
+    folder.mkdir(mode=0o700)
+    lengths = []
+    with (folder / "ids").open("wb") as ids, (folder / "starts").open("wb") as word_starts:
+        for shard in shards:
+            tokens = Tokens.from_table(read_table(shard))
+            tokens.ids.tofile(ids)
+            tokens.word_starts.tofile(word_starts)
+            lengths.append(tokens.lengths)
+    offsets_of(np.concatenate(lengths)).tofile(folder / "offsets")
