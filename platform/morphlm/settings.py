@@ -88,6 +88,7 @@ class TrainSettings(Settings):
     steps: PositiveInt = 1000
     rows: PositiveInt = 16
     learning_rate: PositiveFloat = 1e-3
+    embedding_boost: PositiveFloat = 4.0
     warmup: Rate = 0.1
     weight_decay: NonNegativeFloat = 0.01
     clip: PositiveFloat = 1.0
@@ -105,6 +106,7 @@ class NetworkSettings(Settings):
     feed_forward: PositiveInt = 1024
     dropout: Rate = 0.1
     attention_dropout: Rate = 0.0
+    initialization: Literal["informed", "original"] = "informed"
     train: TrainSettings = TrainSettings()
 
     def _check_heads(self) -> None:

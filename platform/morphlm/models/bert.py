@@ -2,9 +2,11 @@
 
 from typing import Any, Self
 
+import torch
 from torch import Tensor
 from transformers import BertConfig, BertForMaskedLM
 
+from morphlm.models.bert_start import point_heads_at_neighbours
 from morphlm.models.network import MaskedNetwork
 from morphlm.settings import BertSettings, Context
 from morphlm.subwords.tokens import PAD
@@ -41,6 +43,15 @@ class Bert(MaskedNetwork):
 
     def config_json(self) -> dict[str, Any]:
         return self.config.to_diff_dict()
+
+    @property
+    def token_embedding(self) -> Tensor:
+        return self.bert.embeddings.word_embeddings.weight
+
+    @torch.no_grad()
+    def inform(self, unigram_logits_V: Tensor) -> None:
+        self.cls.predictions.bias.copy_(unigram_logits_V)
+        point_heads_at_neighbours(self.bert)
 
     @property
     def window(self) -> int:

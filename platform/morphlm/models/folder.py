@@ -38,10 +38,10 @@ class Model:
         config_file = storage.join(folder, CONFIG_FILE)
         config = storage.read_json(config_file)
         try:
-            size = config["vocab_size"]
             network = network_class(description.model).from_config_json(config)
         except (KeyError, TypeError, ValueError) as error:
             raise storage.damaged(config_file, repr(error)) from None
+        size = len(network.token_embedding)
         if len(tokenizer.vocabulary) != size:
             detail = f"{len(tokenizer.vocabulary)} tokens for a model of {size}"
             raise storage.damaged(storage.join(folder, VOCABULARY_FILE), detail)

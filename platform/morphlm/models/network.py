@@ -24,7 +24,16 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def config_json(self) -> dict[str, Any]:
-        """The content of `config.json`, with at least `vocab_size`."""
+        """The content of `config.json`."""
+
+    @property
+    @abstractmethod
+    def token_embedding(self) -> Tensor:
+        """[V, D], which the output layer shares."""
+
+    @abstractmethod
+    def inform(self, unigram_logits_V: Tensor) -> None:
+        """Give fresh weights what they would otherwise spend their first steps on learning."""
 
     @abstractmethod
     def logits(self, hidden_ND: Tensor) -> Tensor:

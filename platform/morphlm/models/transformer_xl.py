@@ -139,6 +139,14 @@ class TransformerXL(CausalNetwork):
         return {"model_type": MODEL_TYPE, **asdict(self.config)}
 
     @property
+    def token_embedding(self) -> Tensor:
+        return self.embedding.weight
+
+    @torch.no_grad()
+    def inform(self, unigram_logits_V: Tensor) -> None:
+        self.output_bias.copy_(unigram_logits_V)
+
+    @property
     def segment(self) -> int:
         return self.config.segment
 

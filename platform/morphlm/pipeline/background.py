@@ -36,7 +36,8 @@ class Background:
     """
 
     def __init__(self, work: Callable[[Post], Any], **options: Any) -> None:
-        self._host: Any = ray.remote(_Host).options(max_concurrency=3, **options).remote()
+        host_class: Any = ray.remote(_Host)
+        self._host = host_class.options(max_concurrency=3, **options).remote()
         self._result = self._host.run.remote(work)
         self._asked = self._host.take.remote()
         self.is_done = False

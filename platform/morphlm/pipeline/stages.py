@@ -90,7 +90,8 @@ class Stage:
         if not namesakes:
             return []
         if _manifest(self.folder):
-            return ["some of its files are missing"]
+            model_is_new = self.inside and not self.inside.is_finished()
+            return [] if model_is_new else ["some of its files are missing"]
         old, new = max(namesakes, key=lambda manifest: manifest["finished"]), self.identity
         changes = [
             f"{key} {json.dumps(old['settings'].get(key))} -> {json.dumps(value)}"

@@ -12,7 +12,6 @@ subwords:
 train:
   steps: 300
   rows: 16
-  learning_rate: 3e-3
   validate_every: 50
   checkpoint_every: 50
 
@@ -22,6 +21,7 @@ transformer_xl:
   feed_forward: 256
   segment: 32
   memory: 32
+  train: {learning_rate: 3e-3, embedding_boost: 1}
 
 bert:
   layers: 2
@@ -30,3 +30,4 @@ bert:
   window: 64
   mask_rate: 0.3
   dropout: 0
+  train: {learning_rate: 1e-3, embedding_boost: 8}

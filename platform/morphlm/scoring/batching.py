@@ -30,8 +30,7 @@ def like_lengths(lengths: Array, device: torch.device) -> Iterator[Array]:
 
 def target_logprobs(network: Network, hidden_ND: Tensor, targets_N: Tensor) -> Array:
     """log p(target) at each position, as float64 for summing."""
-    vocabulary_size = network.logits(hidden_ND[:0]).shape[-1]
-    step = max(1, _LOGITS_AT_ONCE[hidden_ND.device.type] // vocabulary_size)
+    step = max(1, _LOGITS_AT_ONCE[hidden_ND.device.type] // len(network.token_embedding))
     losses = [
         F.cross_entropy(network.logits(hidden), targets, reduction="none")
         for hidden, targets in zip(hidden_ND.split(step), targets_N.split(step), strict=True)

@@ -114,7 +114,7 @@ class Loop:
         sums, state.memory = backpropagate(loss, batch, state.memory, ranks)
         nn.utils.clip_grad_norm_(loss.parameters(), self.settings.clip)
         for group in optimizer.param_groups:
-            group["lr"] = learning_rate(self.settings, state.step)
+            group["lr"] = learning_rate(self.settings, state.step) * group["boost"]
         optimizer.step()
         optimizer.zero_grad()
         state.step += 1

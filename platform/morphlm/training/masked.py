@@ -80,7 +80,7 @@ class MaskedLoss(nn.Module):
 
 
 def masked_objective(network: MaskedNetwork, rows: int, mask_rate: float) -> Objective:
-    layout = Layout(rows, network.window, network.config_json()["vocab_size"])
+    layout = Layout(rows, network.window, len(network.token_embedding))
     return Objective(
         MaskedLoss(network),
         lambda tokens, seed, epoch: MaskedEpoch(tokens, layout, mask_rate, seed, epoch),

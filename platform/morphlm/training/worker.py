@@ -1,5 +1,6 @@
 """What each rank does with a task: from token shards to a model folder."""
 
+import numpy as np
 import torch
 
 from morphlm import storage
@@ -9,6 +10,7 @@ from morphlm.models.network import CausalNetwork, MaskedNetwork, Network
 from morphlm.settings import BertSettings, NetworkSettings
 from morphlm.subwords.markings import MARKINGS
 from morphlm.subwords.tokenizer import Tokenizer
+from morphlm.subwords.tokens import END, Tokens
 from morphlm.training.causal import causal_objective
 from morphlm.training.checkpoints import Checkpoints
 from morphlm.training.curve import Point, write_curve
@@ -29,6 +31,17 @@ def objective_for(network: Network, settings: NetworkSettings) -> Objective:
     return masked_objective(network, settings.train.rows, settings.mask_rate)
 
 
+def unigram_logits(tokens: Tokens, network: Network) -> torch.Tensor:
+    """Centred log counts of the network's targets, with a tenth of a count for the unseen."""
+    counts = np.full(len(network.token_embedding), 0.1)
+    for start in range(0, len(tokens.ids), 1 << 24):  # `bincount` copies what it is given
+        counts += np.bincount(tokens.ids[start : start + (1 << 24)], minlength=len(counts))
+    if isinstance(network, CausalNetwork):
+        counts[END] += len(tokens)
+    logits = torch.from_numpy(counts).log()
+    return logits - logits.mean()
+
+
 def train(task: Task, ranks: Ranks, report: Report) -> Point | None:
     """Train or resume, and save the best weights. The leader returns a summary of them."""
     description, settings = task.description, task.settings
@@ -37,15 +50,16 @@ def train(task: Task, ranks: Ranks, report: Report) -> Point | None:
     network = network_class(description.model).create(
         settings, len(tokenizer.vocabulary), description.context
     )
+    text, validation = (map_shards(s, ranks) for s in (task.train_shards, task.validation_shards))
+    if settings.initialization == "informed":
+        network.inform(unigram_logits(text, network))
     network.to(ranks.device)
     optimizer = create_optimizer(network, settings.train)
     checkpoints = Checkpoints(storage.join(task.folder, CHECKPOINTS_FOLDER), network, optimizer)
     objective = objective_for(network, settings)
 
     loop = Loop(objective, checkpoints, settings.train, task.seed, ranks, report)
-    curve = loop.run(
-        map_shards(task.train_shards, ranks), map_shards(task.validation_shards, ranks)
-    )
+    curve = loop.run(text, validation)
     if not ranks.leads:
         return None
     best = checkpoints.restore_best()

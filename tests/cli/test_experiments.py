@@ -1,0 +1,58 @@
+"""What `run` settles before it starts Ray."""
+
+import pytest
+import yaml
+
+from morphlm.pipeline import cluster
+from tests.support import assert_one_error
+
+
+@pytest.fixture(autouse=True)
+def without_ray(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cluster, "connect", lambda: pytest.fail("Ray was started"))
+
+
+def test_a_dry_run_prints_the_recipe_and_the_stages_and_writes_nothing(cli, tmp_path):
+    done = cli("run", "demo", "train.steps=7", "--dry-run")
+    assert yaml.safe_load(done.stdout)["bert"]["train"]["steps"] == 7
+    assert sum(line.endswith(" new") for line in done.stdout.splitlines()) == 5 + 4 * 3
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("command", ["run", "prepare"])
+@pytest.mark.parametrize("key", ["corpus", "test"])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "text.txt: no such file"),
+        (b"", "text.txt: is empty"),
+        (b"\n ... \n", "text.txt: is empty"),
+        (b"hyva\np\xe4\xe4\n", "text.txt:2: byte 0xe4 is not UTF-8"),
+        (b"talo+ +ssa\n", "_marking=+m+"),
+    ],
+)
+def test_bad_text_is_one_error(cli, tmp_path, command, key, content, message):
+    if content is not None:
+        (tmp_path / "text.txt").write_bytes(content)
+    assert_one_error(cli(command, "demo", f"{key}=text.txt"), message)
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "small"], "corpus: is not set"),
+        (["run", "smal"], "one of: demo, small"),
+        (["run", "demo", "worker=2"], "nearest known key is workers"),
+        (["run", "demo", "output=nothing://a"], "cannot open this kind of URI"),
+        (["ui", "."], "has no MLflow store"),
+    ],
+)
+def test_bad_settings_are_one_error(cli, arguments, message):
+    assert_one_error(cli(*arguments), message)
+
+
+def test_a_submitted_job_refuses_a_relative_output(cli, monkeypatch):
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
+    assert_one_error(cli("run", "demo"), "output=runs/demo: is relative")

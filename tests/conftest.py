@@ -1,0 +1,78 @@
+import io
+import os
+import sys
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from morphlm.cli import main
+from morphlm.settings import NormalizeSettings
+from morphlm.subwords import reference_trainer
+from morphlm.subwords.markings import MARKINGS
+from morphlm.subwords.tokenizer import Tokenizer
+from morphlm.text.normalization import Normalizer
+from tests.support import SAMPLE, tiny_network
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, max_examples=300)
+settings.load_profile("repeatable")
+
+# No test may reach a developer's own cluster or tracking server.
+for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "MLFLOW_TRACKING_URI"):
+    os.environ.pop(name, None)
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI="", HF_HUB_OFFLINE="1")
+
+
+@pytest.fixture(scope="session")
+def sentences():
+    lines = (SAMPLE / "train.txt").read_text(encoding="utf-8").splitlines()
+    return list(map(Normalizer(NormalizeSettings()), lines))
+
+
+@pytest.fixture(scope="session")
+def learned(sentences):
+    return reference_trainer.learn(Counter(" ".join(sentences[:400]).split()), 0.5, seed=0)
+
+
+@pytest.fixture(scope="session")
+def make_model(learned, tmp_path_factory):
+    """Makes the folder of an untrained model."""
+
+    def make(model, marking="+m+", context="sentence", normalize=None, edit=None):
+        from morphlm.models.description import Description
+        from morphlm.models.folder import Model
+
+        tokenizer = Tokenizer(learned.lexicon, MARKINGS[marking])
+        network = tiny_network(model, len(tokenizer.vocabulary), context)
+        if edit:
+            edit(network)
+        description = Description(model=model, marking=marking, context=context)
+        folder = tmp_path_factory.mktemp(model)
+        Model(description, normalize or NormalizeSettings(), tokenizer, network).save(str(folder))
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session", params=["transformer_xl", "bert"])
+def model_dir(request, make_model):
+    return make_model(request.param)
+
+
+@pytest.fixture
+def cli(capsysbinary, monkeypatch):
+    """Runs the command in this process, which saves importing torch again."""
+
+    def run(*arguments, stdin=""):
+        data = stdin.encode() if isinstance(stdin, str) else stdin
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        capsysbinary.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        out, err = capsysbinary.readouterr()
+        return SimpleNamespace(
+            returncode=ending.value.code, stdout=out.decode(), stderr=err.decode()
+        )
+
+    return run

@@ -1,0 +1,37 @@
+import pytest
+
+from morphlm import InputError
+from morphlm.pipeline.resources import Machines, Placement, place
+
+LAPTOP = [Machines(2, 0)]
+CLOUD = [Machines(0, 0), Machines(16, 0, count=4), Machines(8, 4, count=2)]
+
+
+@pytest.mark.parametrize(
+    ("workers", "device", "cluster", "expected"),
+    [
+        ((2, 2), "auto", LAPTOP, Placement("cpu", (2, 2), 1, 1)),
+        ((1, 1), "auto", LAPTOP, Placement("cpu", (1, 1), 1, 2)),
+        ((1, 8), "cpu", LAPTOP, Placement("cpu", (1, 2), 1, 1)),
+        ((2, 2), "auto", [Machines(17, 0)], Placement("cpu", (2, 2), 2, 4)),
+        ((1, 1), "cpu", [Machines(3, 0, count=3)], Placement("cpu", (1, 1), 1, 4)),
+        ((4, 4), "auto", CLOUD, Placement("cuda", (4, 4), 1, 2)),
+        ((1, 2), "auto", [Machines(16, 1)], Placement("cuda", (1, 1), 1, 1)),
+        ((2, 2), "auto", [*LAPTOP, Machines(8, 1, count=0)], Placement("cpu", (2, 2), 1, 1)),
+    ],
+)
+def test_four_models_are_placed(workers, device, cluster, expected):
+    assert place(workers, device, 4, cluster) == expected
+
+
+@pytest.mark.parametrize(
+    ("workers", "device", "cluster", "message"),
+    [
+        (3, "auto", LAPTOP, "needs a CPU, and there can be at most 2 here. Lower workers to 2"),
+        (8, "cuda", LAPTOP, "needs a GPU, and there can be at most 0 here. Set device=cpu"),
+        (9, "cuda", CLOUD, "at most 8"),
+    ],
+)
+def test_more_workers_than_can_exist_are_refused(workers, device, cluster, message):
+    with pytest.raises(InputError, match=message):
+        place((workers, workers), device, 4, cluster)

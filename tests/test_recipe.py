@@ -1,0 +1,115 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from morphlm import InputError
+from morphlm.recipe import KEYS, built_in_recipes, describe, load_recipe, parse_overrides
+from tests.support import ROOT
+
+
+def demo(*arguments):
+    return load_recipe("demo", parse_overrides(arguments))
+
+
+def from_yaml(tmp_path, text, *arguments):
+    file = tmp_path / "mine.yaml"
+    file.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return load_recipe(str(file), parse_overrides(arguments))
+
+
+@pytest.mark.parametrize("name", built_in_recipes())
+def test_a_described_recipe_reads_back(name, tmp_path):
+    recipe = load_recipe(name)
+    assert recipe.output == f"runs/{name}"
+    again = from_yaml(tmp_path, describe(recipe))
+    assert again.model_dump(exclude={"train"}) == recipe.model_dump(exclude={"train"})
+
+
+@pytest.mark.parametrize(
+    ("argument", "key", "value"),
+    [
+        ("markings=[+m]", "markings", ("+m",)),
+        ("markings=+m+,+m", "markings", ("+m+", "+m")),
+        ('markings=["+m", "+m"]', "markings", ("+m",)),
+        ("models=bert", "models", ("bert",)),
+        ("workers=3", "workers", (3, 3)),
+        ("workers=[1, 4]", "workers", (1, 4)),
+        ("corpus=*.txt", "corpus", ("*.txt",)),
+        ("corpus=a, b #1: c=d.txt", "corpus", ("a, b #1: c=d.txt",)),
+        ("corpus=[a.txt,b]", "corpus", ("a.txt", "b")),
+        ("output=010", "output", "010"),
+        ("test=null", "test", ()),
+    ],
+)
+def test_a_value_takes_its_keys_type(argument, key, value):
+    assert getattr(demo(argument), key) == value
+
+
+def test_python_overrides_may_be_nested_dotted_or_paths():
+    recipe = load_recipe("demo", {"train": {"steps": 7}, "bert.layers": 1, "corpus": Path("a")})
+    assert (recipe.bert.train.steps, recipe.bert.layers, recipe.corpus) == (7, 1, ("a",))
+
+
+def test_a_models_own_training_refines_the_shared_and_an_override_beats_both(tmp_path):
+    text = "bert:\n  train: {steps: 9, rows: 3}\ntrain:\n  steps: 5\n"
+    recipe = from_yaml(tmp_path, text)
+    assert (recipe.transformer_xl.train.steps, recipe.bert.train.steps) == (5, 9)
+    recipe = from_yaml(tmp_path, text, "train.steps=2")
+    assert (recipe.bert.train.steps, recipe.bert.train.rows) == (2, 3)
+    recipe = from_yaml(tmp_path, text, "bert.train.steps=4", "train.steps=2")
+    assert (recipe.transformer_xl.train.steps, recipe.bert.train.steps) == (2, 4)
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("train.stepz=1", "unknown key train.stepz. The nearest known key is train.steps;"),
+        ("steps=1", "nearest known key is train.steps;"),
+        ("Corpus=a", "nearest known key is corpus;"),
+        ("train=1", "train is a group of keys"),
+        ("seed", "Write KEY=VALUE"),
+        ("train.steps=0", 'train.steps cannot be "0"'),
+        ("train.learning_rate=nan", "finite"),
+        ("workers=[3,1]", "MIN should not exceed MAX"),
+        ("models=[gpt]", "'transformer_xl' or 'bert'"),
+        ("models=[]", "the list is empty"),
+        ("bert.heads=5", "not a multiple of 5 heads"),
+    ],
+)
+def test_a_bad_override_is_named(argument, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        demo(argument)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: 1\ntrain:\n  stpes: 3\n", "mine.yaml:3: unknown key train.stpes"),
+        ("seed: 1\ntrian:\n  steps: 3\n", "mine.yaml:2: unknown key trian"),
+        ("seed: 1\n\nseed: 2\n", "mine.yaml:3: seed is already set"),
+        ("seed: 1\nworkers: many\n", "mine.yaml:2: workers cannot be"),
+        ("seed: 1\n\tworkers: 2\n", "mine.yaml:2: not valid YAML"),
+        ("corpus: {a: b}\n", "mine.yaml:1: corpus has keys below it"),
+        ("- a\n", "mine.yaml:1: not a recipe"),
+        (b"seed: 1\ncorpus: p\xe4\xe4\n", "mine.yaml:2: not UTF-8"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_line(tmp_path, text, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        from_yaml(tmp_path, text)
+
+
+def test_a_description_holds_no_secret():
+    text = describe(
+        demo("tracking_uri=http://me:hunter2@localhost/", "corpus=https://h/a?sig=hunter2")
+    )
+    assert "hunter2" not in text
+    assert "http://localhost/" in text
+
+
+def test_the_reference_lists_every_key_and_no_other():
+    rows = re.findall(r"^\| `([\w.]+)` \|", (ROOT / "docs/recipes.md").read_text("utf-8"), re.M)
+    models = ("transformer_xl", "bert")
+    documented = {key.replace("MODEL", model) for key in rows for model in models}
+    assert documented == {key for key in KEYS if ".train." not in key}

@@ -1,0 +1,99 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from morphlm.subwords.tokens import END, MASK, PAD, START
+from morphlm.training.causal import causal_objective
+from morphlm.training.masked import masked_objective
+from morphlm.training.packing import best_fit, cut_long_sentences
+from morphlm.training.ranks import Ranks
+from tests.support import random_sentences, tiny_network, tokens_of
+
+SENTENCES = random_sentences(np.random.default_rng(0).integers(1, 20, 600))
+TOKENS = tokens_of(SENTENCES)
+
+
+def objective(model, rows=4):
+    network = tiny_network(model)
+    return (
+        masked_objective(network, rows, 0.15)
+        if model == "bert"
+        else causal_objective(network, rows)
+    )
+
+
+def whole(epoch, rows=4):
+    """An epoch's ids, positions and targets, each row's steps laid end to end."""
+    batches = [epoch.batch(step, range(rows)) for step in range(epoch.steps)]
+    return [torch.cat(part, dim=1).numpy() for part in zip(*batches, strict=True)]
+
+
+def sequences(values, positions, real):
+    return [p.tolist() for p in np.split(values[real], np.flatnonzero(positions[real] == 0)[1:])]
+
+
+@pytest.mark.parametrize("count", [1, 3, 600])
+def test_a_causal_epoch_predicts_every_sentence_once_within_one_row(count):
+    epoch = objective("transformer_xl").training_epoch(tokens_of(SENTENCES[:count]), 0, 0)
+    found = []
+    for ids, positions, targets in zip(*whole(epoch), strict=True):
+        if (real := targets != PAD).any():
+            assert ids[real].tolist() == [END, *targets[real][:-1]]
+            found += sequences(targets, positions, real)
+    assert sorted(found) == sorted([*sentence, END] for sentence in SENTENCES[:count])
+
+
+def test_a_masked_epoch_holds_every_sentence_once_and_masks_as_bert_does():
+    ids, positions, targets = whole(objective("bert").training_epoch(TOKENS, 0, 0))
+    chosen = targets != PAD
+    found = sequences(np.where(chosen, targets, ids), positions, ids != PAD)
+    assert sorted(found) == sorted([START, *sentence, END] for sentence in SENTENCES)
+    assert (ids != PAD).mean() > 0.9
+    assert targets[chosen].min() >= 5
+    assert chosen.sum() / len(TOKENS.ids) == pytest.approx(0.15, abs=0.01)
+    assert (ids[chosen] == MASK).mean() == pytest.approx(0.8, abs=0.04)
+    assert (ids[chosen] == targets[chosen]).mean() == pytest.approx(0.1, abs=0.03)
+
+
+def test_masks_are_fresh_each_time_a_sentence_comes():
+    one, family = tokens_of([list(range(5, 25))]), objective("bert")
+    masks = {whole(family.training_epoch(one, 0, epoch))[2].tobytes() for epoch in range(10)}
+    assert len(masks) >= 9
+
+
+@pytest.mark.parametrize("model", ["transformer_xl", "bert"])
+def test_an_epoch_follows_from_its_seed_and_number(model):
+    def order(seed, epoch):
+        ids, _, targets = whole(objective(model).training_epoch(TOKENS, seed, epoch))
+        return np.where(targets != PAD, targets, ids).tobytes()
+
+    assert order(0, 0) == order(0, 0)
+    assert len({order(0, 0), order(0, 1), order(1, 0)}) == 3
+
+
+@pytest.mark.parametrize("size", [2, 3, 7])
+@pytest.mark.parametrize("model", ["transformer_xl", "bert"])
+def test_any_number_of_ranks_reads_the_same_batch(model, size):
+    epoch = objective(model).training_epoch(TOKENS, 0, 0)
+    shares = [epoch.batch(2, Ranks(rank, size).deal(4)) for rank in range(size)]
+    for expected, *parts in zip(epoch.batch(2, range(4)), *shares, strict=True):
+        assert torch.equal(torch.cat(parts)[:4], expected)
+        assert not torch.cat(parts)[4:].any()
+
+
+def test_long_sentences_are_cut_between_words_unless_a_word_is_too_long():
+    tokens = tokens_of([[6, 7, 7, 6, 7, 6], [6], [6, 7, 7, 7, 7, 7, 6]])
+    assert cut_long_sentences(tokens, 4).tolist() == [0, 3, 6, 7, 11, 14]
+
+
+@given(st.lists(st.integers(1, 12), min_size=1))
+def test_best_fit_overfills_no_row_and_opens_none_needlessly(sizes):
+    filled = Counter()
+    for size, row in zip(sizes, best_fit(np.array(sizes), 12), strict=True):
+        fitting = [used for used in filled.values() if used + size <= 12]
+        assert filled[row] == max(fitting, default=0)
+        filled[row] += size
