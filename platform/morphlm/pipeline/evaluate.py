@@ -1,8 +1,7 @@
 """Stage five, on Ray Data: a model folder and sentences to per-sentence scores."""
 
-import json
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import ray.data
@@ -14,72 +13,73 @@ from morphlm.scoring.totals import Totals
 from morphlm.tables import read_table, write_table
 from morphlm.training.task import MODEL_FOLDER
 
-if TYPE_CHECKING:
-    from morphlm.scoring.scorer import Scorer
-
 # Pieces do not depend on the number of workers, so neither do batches or the last digits of a sum.
-SENTENCES_PER_PIECE = 200
+_SENTENCES_PER_PIECE = 200
+_TASKS_PER_WORKER = 4  # each loads the model; more of them even out the work
 
 
-def evaluate(arm: Arm, splits: list[str], placement: Placement) -> None:
-    pieces = []
-    for split in splits:
-        text, stage = arm.scores[split]
-        storage.remove(stage.folder)
-        for number, spans in enumerate(_pieces(text.files(split), arm.description.context)):
-            target = storage.join(stage.folder, "sentences", f"{number:08}.parquet")
-            pieces.append({"spans": json.dumps(spans), "target": target})
+class _Piece(NamedTuple):
+    spans: list[tuple[str, int]]
+    """Shards, each with the first of the rows to take from it."""
+    target: str
 
-    rows = ray.data.from_items(pieces, override_num_blocks=len(pieces)).map(
-        _PieceScorer,
-        fn_constructor_args=(storage.join(arm.model.folder, MODEL_FOLDER), placement),
-        compute=ray.data.ActorPoolStrategy(
-            min_size=1, max_size=placement.workers[1], initial_size=placement.workers[0]
-        ),
+
+def evaluate(arm: Arm, placement: Placement) -> None:
+    pieces = {split: _pieces(arm, split) for split in arm.unscored()}
+    for split in pieces:
+        storage.remove(arm.scores[split][1].folder)
+    in_all, workers = [piece for some in pieces.values() for piece in some], placement.workers[1]
+    tasks = min(len(in_all), workers * _TASKS_PER_WORKER)
+    model_dir = storage.join(arm.model.folder, MODEL_FOLDER)
+    # An idle worker process would keep its GPU memory while the next model trains.
+    on_gpu: dict[str, Any] = {"num_gpus": 1, "max_calls": 1} if placement.gpus else {}
+    rows = ray.data.from_items(
+        [{"id": task} for task in range(tasks)], override_num_blocks=tasks
+    ).map(
+        partial(_score, model_dir, placement, [in_all[task::tasks] for task in range(tasks)]),
+        compute=ray.data.TaskPoolStrategy(size=workers),
         num_cpus=placement.cpus,
-        num_gpus=placement.gpus,
+        **on_gpu,
     )
     with console.progress(f"score {arm.title}") as update:
         for number, _ in enumerate(rows.iter_rows(), 1):
-            update(number / len(pieces), f"piece {number:,} of {len(pieces):,}")
+            update(number / tasks, f"part {number} of {tasks}")
 
-    for split in splits:
-        stage, totals = arm.scores[split][1], Totals()
-        folder = storage.join(stage.folder, "sentences")
-        for name in storage.names(folder):
-            if name.endswith(".parquet"):
-                totals = totals.plus(read_table(storage.join(folder, name)))
-        stage.finish(totals.figures(arm.measure, arm.description.context))
+    for split, some in pieces.items():
+        totals = Totals()
+        for piece in some:
+            totals = totals.plus(read_table(piece.target))
+        arm.scores[split][1].finish(totals.figures(arm.measure, arm.description.context))
 
 
-def _pieces(shards: list[str], context: str) -> list[list[tuple[str, int, int]]]:
-    """Lists of (shard, first row, rows), in order. A stream has to be read as one piece."""
+def _pieces(arm: Arm, split: str) -> list[_Piece]:
+    """In the text's order. A stream has to be read as one piece."""
+    text, stage = arm.scores[split]
     spans = [
-        (shard, start, SENTENCES_PER_PIECE)
-        for shard in shards
-        for start in range(0, len(read_table(shard)), SENTENCES_PER_PIECE)
+        (shard, start)
+        for shard in text.files(split)
+        for start in range(0, len(read_table(shard)), _SENTENCES_PER_PIECE)
     ]
-    return [spans] if context == "stream" else [[span] for span in spans]
+    groups = [spans] if arm.description.context == "stream" else [[span] for span in spans]
+    return [
+        _Piece(group, storage.join(stage.folder, "sentences", f"{number:08}.parquet"))
+        for number, group in enumerate(groups)
+    ]
 
 
-class _PieceScorer:
-    def __init__(self, model_dir: str, placement: Placement) -> None:
-        self._model_dir, self._placement = model_dir, placement
+def _score(
+    model_dir: str, placement: Placement, tasks: list[list[_Piece]], row: dict[str, Any]
+) -> dict[str, Any]:
+    import torch  # here, to spare the driver from it
 
-    @cached_property
-    def _scorer(self) -> "Scorer":
-        # Not in `__init__`, where an error would reach the driver only as an actor's death.
-        import torch
+    from morphlm.scoring.scorer import Scorer
 
-        from morphlm.scoring.scorer import Scorer
-
-        torch.set_num_threads(self._placement.cpus)
-        return Scorer.open(self._model_dir, self._placement.device)
-
-    def __call__(self, piece: dict[str, Any]) -> dict[str, Any]:
+    torch.set_num_threads(placement.cpus)
+    scorer = Scorer.open(model_dir, placement.device)
+    for piece in tasks[row["id"]]:
         blocks = (
-            read_table(shard)["text"].slice(start, rows).combine_chunks()
-            for shard, start, rows in json.loads(piece["spans"])
+            read_table(shard)["text"].slice(start, _SENTENCES_PER_PIECE).combine_chunks()
+            for shard, start in piece.spans
         )
-        write_table(piece["target"], pa.concat_tables(self._scorer.evaluate(blocks)))
-        return {"target": piece["target"]}
+        write_table(piece.target, pa.concat_tables(scorer.evaluate(blocks)))
+    return row

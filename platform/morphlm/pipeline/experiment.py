@@ -106,4 +106,4 @@ def _evaluate(arm: Arm, recipe: Recipe, placement: Placement) -> None:
     from morphlm.pipeline.evaluate import evaluate
 
     wait_for_room(recipe.wait_seconds, placement.cpus, placement.gpus)
-    evaluate(arm, arm.unscored(), placement)
+    evaluate(arm, placement)
