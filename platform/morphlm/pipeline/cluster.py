@@ -24,6 +24,7 @@ LOOPBACK = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:1",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
 }
 _WORKER_ENVIRONMENT = {
     # Otherwise glibc hands large tensors back to the kernel at every step.

@@ -19,8 +19,8 @@ _TASKS_PER_WORKER = 4  # each loads the model; more of them even out the work
 
 
 class _Piece(NamedTuple):
-    spans: list[tuple[str, int]]
-    """Shards, each with the first of the rows to take from it."""
+    spans: list[tuple[str, slice]]
+    """Shards, each with the rows to take from it."""
     target: str
 
 
@@ -56,7 +56,7 @@ def _pieces(arm: Arm, split: str) -> list[_Piece]:
     """In the text's order. A stream has to be read as one piece."""
     text, stage = arm.scores[split]
     spans = [
-        (shard, start)
+        (shard, slice(start, start + _SENTENCES_PER_PIECE))
         for shard in text.files(split)
         for start in range(0, len(read_table(shard)), _SENTENCES_PER_PIECE)
     ]
@@ -77,9 +77,6 @@ def _score(
     torch.set_num_threads(placement.cpus)
     scorer = Scorer.open(model_dir, placement.device)
     for piece in tasks[row["id"]]:
-        blocks = (
-            read_table(shard)["text"].slice(start, _SENTENCES_PER_PIECE).combine_chunks()
-            for shard, start in piece.spans
-        )
+        blocks = (read_table(shard)["text"][rows].combine_chunks() for shard, rows in piece.spans)
         write_table(piece.target, pa.concat_tables(scorer.evaluate(blocks)))
     return row

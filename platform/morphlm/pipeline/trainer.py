@@ -5,11 +5,12 @@ from functools import partial
 import ray.train
 import torch
 from pyarrow.fs import FSSpecHandler, LocalFileSystem, PyFileSystem
-from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.torch import TorchTrainer
 
 from morphlm import storage
 from morphlm.errors import InputError
 from morphlm.pipeline.background import Post
+from morphlm.pipeline.process_group import torch_config
 from morphlm.pipeline.resources import Placement
 from morphlm.training import worker
 from morphlm.training.curve import Point
@@ -17,8 +18,6 @@ from morphlm.training.ranks import Ranks
 from morphlm.training.task import Task
 
 RESTARTS = 3
-# Ranks wait this long for one another, and so also while the leader writes a checkpoint.
-COLLECTIVE_SECONDS = 600
 _RAY_FOLDER = "ray"
 
 
@@ -42,9 +41,7 @@ def fit(task: Task, placement: Placement, post: Post) -> Point:
     )
     trainer = TorchTrainer(
         partial(_work, task, placement, post),
-        torch_config=TorchConfig(
-            "nccl" if placement.gpus else "gloo", timeout_s=COLLECTIVE_SECONDS
-        ),
+        torch_config=torch_config("nccl" if placement.gpus else "gloo"),
         scaling_config=scaling_config,
         run_config=run_config,
     )

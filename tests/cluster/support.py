@@ -1,0 +1,135 @@
+"""Starting and watching real processes. Everything listens on loopback, on ports of its own."""
+
+import ipaddress
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from tests.support import SAMPLE
+
+# The demo, cut down. It has dropout, and checkpoints fall in mid-epoch.
+QUICK = [
+    *(f"{model}.{key}" for model in ("transformer_xl", "bert") for key in ("layers=1", "width=32")),
+    *("train.steps=200", "train.rows=5", "train.checkpoint_every=10", "validation_fraction=0.1"),
+]
+
+
+def sample_lines(count):
+    return (SAMPLE / "train.txt").read_text("utf-8").splitlines(keepends=True)[:count]
+
+
+def results(output):
+    return json.loads((output / "results.json").read_text())["results"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_until(condition, what, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return result
+
+
+def fetch(url, body=None, headers=()):
+    """The answer of a server that the test started, or nothing while it is not up."""
+    request = urllib.request.Request(
+        url,
+        body and json.dumps(body).encode(),
+        {"Content-Type": "application/json", **dict(headers)},
+    )
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with suppress(OSError), opener.open(request, timeout=10) as answer:
+        return answer.read().decode()
+    return None
+
+
+class Watched:
+    """A command in a process group of its own, with every process and listener that it has had."""
+
+    def __init__(self, process, log):
+        self.process, self._log = process, log
+        self.family, self.listeners = set(), set()
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def look(self):
+        with suppress(psutil.Error):
+            root = psutil.Process(self.process.pid)
+            self.family |= {root, *root.children(recursive=True)}
+
+    def look_at_listeners(self):
+        pids = {member.pid for member in self.alive()}
+        for connection in psutil.net_connections("tcp"):
+            if connection.pid in pids and connection.status == psutil.CONN_LISTEN:
+                address = ipaddress.ip_address(connection.laddr.ip)
+                self.listeners.add(getattr(address, "ipv4_mapped", None) or address)
+
+    def wait_for(self, condition, what):
+        def check():
+            self.look()
+            met = condition()
+            assert met or self.process.poll() is None, self.output
+            return met
+
+        return wait_until(check, what)
+
+    def wait(self):
+        def ended():
+            self.look()
+            self.look_at_listeners()
+            time.sleep(0.5)
+            return self.process.poll() is not None
+
+        wait_until(ended, "the command to end", 900)
+        return self.process.returncode
+
+    def press_ctrl_c(self):
+        self.look()
+        os.killpg(self.process.pid, signal.SIGINT)
+
+    def alive(self):
+        found = []
+        for member in self.family:
+            with suppress(psutil.Error):
+                if member.is_running() and member.status() != psutil.STATUS_ZOMBIE:
+                    found.append(member)
+        return found
+
+
+@contextmanager
+def started(arguments, log, module="morphlm", **options):
+    with log.open("w") as file:
+        process = subprocess.Popen(
+            [sys.executable, "-m", module, *map(str, arguments)],
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
+            start_new_session=True,
+            # A shell starts its background jobs, such as a test run, with Ctrl-C ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            **options,
+        )
+    watched = Watched(process, log)
+    try:
+        yield watched
+    finally:
+        watched.look()
+        for member in watched.alive():
+            with suppress(psutil.Error):
+                member.kill()
+        process.wait()

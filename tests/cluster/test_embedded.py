@@ -1,0 +1,167 @@
+"""`morphlm run` with nothing configured: an embedded Ray and an embedded MLflow store."""
+
+import json
+import math
+import os
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from mlflow import MlflowClient
+
+import morphlm
+from tests import support
+from tests.benchmarks.unigram import unigram_perplexity
+from tests.cluster.support import QUICK, fetch, free_port, results, sample_lines, started
+from tests.support import SAMPLE, assert_one_error
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    (folder / "corpus.txt").write_text("".join(sample_lines(250)), "utf-8")
+    (folder / "home").mkdir()
+    arguments = ["run", "demo", "corpus=corpus.txt", *QUICK]
+    env = os.environ | {"HOME": str(folder / "home")}
+    with started(arguments, folder / "log", cwd=folder, env=env) as run:
+        assert run.wait() == 0, run.output
+        left = run.alive()
+    output = folder / "runs" / "demo"
+    return SimpleNamespace(folder=folder, arguments=arguments, output=output, run=run, left=left)
+
+
+def mlflow_runs(output):
+    client = MlflowClient(f"sqlite:///{output}/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("morphlm").experiment_id])
+    return client, {run.info.run_id: run for run in runs}
+
+
+def test_four_models_are_trained_by_two_workers_and_scored(demo):
+    rows = results(demo.output)
+    assert [(row["model"], row["marking"], row["split"]) for row in rows] == [
+        (model, marking, split)
+        for model in ("transformer_xl", "bert")
+        for marking in ("+m+", "+m")
+        for split in ("validation", "test")
+    ]
+    for row in rows:
+        ends = row["sentences"] if row["model"] == "transformer_xl" else 0
+        assert row["per_token"] == pytest.approx(math.exp(row["nll"] / row["tokens"]))
+        assert row["per_word"] == pytest.approx(math.exp(row["nll"] / (row["words"] + ends)))
+        assert f"{row['per_token']:.2f}" in demo.run.output
+        manifest = json.loads((demo.output / row["model_dir"] / "../manifest.json").read_text())
+        assert manifest["summary"]["workers"] == 2
+        if ends:
+            assert row["per_token"] < unigram_perplexity(demo.output, row)
+
+
+def test_it_stays_on_loopback_and_leaves_nothing_behind(demo):
+    assert len(demo.run.family) > 10
+    assert demo.run.listeners
+    assert all(address.is_loopback for address in demo.run.listeners)
+    assert demo.left == []
+    assert not (demo.folder / "home" / ".ray").exists()
+
+
+def test_perplexity_repeats_each_test_row(demo, cli):
+    for row in results(demo.output)[1::2]:
+        done = cli("perplexity", demo.output / row["model_dir"], SAMPLE / "test.txt", "--json")
+        expected = {k: v for k, v in row.items() if k not in ("split", "model_dir", "run_id")}
+        assert json.loads(done.stdout) == pytest.approx(expected, rel=1e-6)
+
+
+def test_unknown_characters_do_not_outscore_a_real_word(demo):
+    for row in results(demo.output)[1::2]:
+        unknown, word = morphlm.load(demo.output / row["model_dir"]).score(["жжж", "talo"])
+        assert unknown < word
+
+
+def test_mlflow_has_a_parent_and_a_child_for_each_model(demo):
+    client, runs = mlflow_runs(demo.output)
+    assert [run.info.status for run in runs.values()] == ["FINISHED"] * 5
+    for row in results(demo.output):
+        child = runs[row["run_id"]].data
+        assert runs[child.tags["mlflow.parentRunId"]].info.run_name == "demo"
+        assert (child.params["model"], child.params["marking"]) == (row["model"], row["marking"])
+        assert child.metrics[f"{row['split']}_per_token"] == row["per_token"]
+        curve = client.get_metric_history(row["run_id"], "train_loss")
+        assert sorted(point.step for point in curve) == list(range(10, 201, 10))
+
+
+def test_a_second_run_reuses_every_stage(demo):
+    def stages():
+        return {file: file.stat().st_mtime_ns for file in demo.output.glob("[lmst][eo]*/**/*.*")}
+
+    before, rows, runs = stages(), results(demo.output), mlflow_runs(demo.output)[1]
+    done = support.morphlm(*demo.arguments, cwd=demo.folder)
+    assert (done.returncode, done.stderr.count(" reused\n")) == (0, 17)
+    assert "started" not in done.stderr
+    assert len(before) > 50
+    assert (stages(), results(demo.output)) == (before, rows)
+    assert mlflow_runs(demo.output)[1].keys() == runs.keys()
+    assert done.stdout.strip() in demo.run.output
+
+
+def test_the_ui_serves_the_runs_on_loopback(demo, tmp_path):
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    with started(["ui", demo.output, "--port", port], tmp_path / "log") as ui:
+        assert "<html" in ui.wait_for(lambda: fetch(url), "the UI")
+        found = json.loads(fetch(f"{url}/api/2.0/mlflow/runs/search", {"experiment_ids": ["1"]}))
+        assert {run["info"]["run_id"] for run in found["runs"]} == mlflow_runs(demo.output)[
+            1
+        ].keys()
+        assert_one_error(support.morphlm("ui", demo.output, "--port", port), "--port")
+        ui.look_at_listeners()
+        assert [str(address) for address in ui.listeners] == ["127.0.0.1"]
+        ui.press_ctrl_c()
+        ui.wait()
+        assert ui.alive() == []
+
+
+def test_ctrl_c_and_a_killed_worker_lose_nothing(demo, tmp_path):
+    output = tmp_path / "out"
+    for kind in ("sentences", "lexicons"):
+        shutil.copytree(demo.output / kind, output / kind)
+    arguments = [*demo.arguments, f"output={output}", "models=transformer_xl", "markings=+m"]
+
+    def last_checkpoint():
+        steps = [int(file.stem[5:]) for file in output.glob("models/*/checkpoints/step-*")]
+        return max(steps, default=0)
+
+    with started(arguments, tmp_path / "log", cwd=demo.folder) as run:
+        run.wait_for(lambda: last_checkpoint() >= 20, "a checkpoint")
+        run.press_ctrl_c()
+        assert run.wait() == 130
+        assert run.alive() == []
+        assert "Traceback" not in run.output
+    assert [run.info.status for run in mlflow_runs(output)[1].values()] == ["KILLED"] * 2
+
+    stopped_at = last_checkpoint()
+    with started(arguments, tmp_path / "log", cwd=demo.folder) as run:
+        run.wait_for(lambda: last_checkpoint() > stopped_at, "a later checkpoint")
+        next(p for p in run.alive() if "RayTrainWorker" in " ".join(p.cmdline())).kill()
+        assert last_checkpoint() < 200
+        assert run.wait() == 0, run.output
+        assert (run.output.count(" reused\n"), run.output.count(" resumed\n")) == (4, 1)
+
+    [row, _] = results(output)
+    weights = f"{row['model_dir']}/model.safetensors"
+    assert (output / weights).read_bytes() == (demo.output / weights).read_bytes()
+    client, runs = mlflow_runs(output)
+    assert [run.info.status for run in runs.values()] == ["FINISHED"] * 2
+    curve = client.get_metric_history(row["run_id"], "train_loss")
+    assert sorted(point.step for point in curve) == list(range(10, 201, 10))
+
+
+def test_more_workers_than_can_exist_is_one_error(tmp_path):
+    done = support.morphlm("run", "demo", "workers=999", "device=cuda", cwd=tmp_path)
+    assert_one_error(done, "workers=999", "needs a GPU")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_bad_byte_deep_in_the_corpus_is_one_error_before_training(tmp_path):
+    (tmp_path / "text").write_bytes(b"yksi kaksi kolme\n" * 100_000 + b"p\xe4\xe4\n")
+    done = support.morphlm("run", "demo", "corpus=text", cwd=tmp_path)
+    assert_one_error(done, "text:100001: byte 0xe4")
+    assert not list(tmp_path.glob("runs/demo/*/*/manifest.json"))

@@ -1,0 +1,182 @@
+"""Work sent to a cluster that is already up: a local head with three CPUs."""
+
+import gzip
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pyarrow.parquet as pq
+import pytest
+
+from morphlm.pipeline.cluster import LOOPBACK
+from tests.cluster.support import QUICK, fetch, free_port, results, sample_lines, started
+from tests.support import ROOT, SAMPLE, assert_one_error, morphlm
+
+RAY = "ray.scripts.scripts"
+
+
+@pytest.fixture(scope="module")
+def head():
+    # Not pytest's folder: a socket's path has to be short.
+    with tempfile.TemporaryDirectory(prefix="head", ignore_cleanup_errors=True) as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        token, port, dashboard = secrets.token_hex(32), free_port(), free_port()
+        env = {**LOOPBACK, "HOME": home, "RAY_AUTH_TOKEN": token}
+        arguments = ["start", "--head", "--block", "--num-cpus=3", "--num-gpus=0"]
+        arguments += [f"--port={port}", f"--dashboard-port={dashboard}", f"--temp-dir={home}"]
+        arguments += [f"--dashboard-agent-listen-port={free_port()}"]
+        arguments += [f"--ray-client-server-port={free_port()}"]
+        arguments += ["--min-worker-port=0", "--max-worker-port=0"]
+        with started(arguments, Path(home, "log"), RAY, env=os.environ | env) as ray:
+            url, key = f"http://127.0.0.1:{dashboard}", {"Authorization": f"Bearer {token}"}
+            ray.wait_for(lambda: "Ray runtime started" in ray.output, "the head")
+            ray.wait_for(lambda: fetch(f"{url}/api/version", headers=key), "the dashboard")
+            attach = {**env, "RAY_ADDRESS": f"127.0.0.1:{port}"}
+            yield SimpleNamespace(home=Path(home), url=url, env=env, attach=attach)
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """A checkout that has been worked in, with a corpus of its own."""
+    folder = tmp_path_factory.mktemp("checkout")
+    for name in ("platform", "jobs"):
+        shutil.copytree(ROOT / name, folder / name)
+    shutil.copy(ROOT / ".gitignore", folder)
+    for name in (".venv/lib/torch.so", "runs/demo/model.safetensors"):
+        (folder / name).parent.mkdir(parents=True)
+        (folder / name).write_bytes(os.urandom(5_000_000))
+    (folder / "corpus.txt").write_text("".join(sample_lines(150)), "utf-8")
+    return folder
+
+
+def submit(head, checkout, *arguments):
+    command = [sys.executable, "-m", RAY, "job", "submit", "--address", head.url]
+    command += ["--working-dir", ".", "--runtime-env", "jobs/runtime_env.yaml"]
+    command += ["--", sys.executable, "jobs/run.py", *arguments]
+    return subprocess.run(
+        command,
+        cwd=checkout,
+        env=os.environ | head.env,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+
+
+SETTINGS = ["corpus=corpus.txt", "markings=+m+", "context=stream", *QUICK, "train.steps=20"]
+
+
+@pytest.fixture(scope="module")
+def job(head, checkout, tmp_path_factory):
+    """Two models side by side, with one worker each. Returns the output folder."""
+    output = tmp_path_factory.mktemp("job")
+    done = submit(head, checkout, "demo", f"output={output}", "workers=1", *SETTINGS)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "train transformer_xl +m+, bert +m+: done" in done.stdout
+    return output
+
+
+def test_a_submitted_job_trains_and_scores(job, cli):
+    rows = [row for row in results(job) if row["split"] == "test"]
+    assert [row["context"] for row in rows] == ["stream", "sentence"]
+    for row in rows:
+        done = cli("perplexity", job / row["model_dir"], SAMPLE / "test.txt", "--json")
+        assert json.loads(done.stdout)["nll"] == pytest.approx(row["nll"], rel=1e-6)
+
+
+def test_the_upload_has_the_package_but_no_environment_or_runs(job, head):
+    [upload] = head.home.glob("session_latest/runtime_resources/working_dir_files/*/platform")
+    assert (upload / "morphlm/sample/train.txt").exists()
+    assert sum(file.stat().st_size for file in upload.parent.rglob("*")) < 3_000_000
+
+
+def test_a_job_with_a_relative_output_fails(head, checkout):
+    done = submit(head, checkout, "demo")
+    assert done.returncode != 0
+    assert "output=runs/demo: is relative" in done.stdout
+
+
+def test_seven_sentences_have_the_same_totals_on_any_number_of_workers(
+    job, head, checkout, tmp_path
+):
+    (tmp_path / "seven").write_text("".join(sample_lines(7)), "utf-8")
+    program = f"""
+import json, pathlib, shutil, morphlm
+from morphlm.pipeline import evaluate
+from morphlm.recipe import parse_overrides
+
+evaluate._SENTENCES_PER_PIECE = 2
+keys = parse_overrides({SETTINGS!r}) | dict(test={str(tmp_path / "seven")!r})
+keys["output"] = shutil.copytree({str(job)!r}, {str(tmp_path / "out")!r})
+for workers in (1, 2, 3):
+    for scores in pathlib.Path(keys["output"]).glob("models/*/scores"):
+        shutil.rmtree(scores)
+    print(json.dumps(morphlm.run("demo", workers=workers, **keys)))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program],
+        cwd=checkout,
+        env=os.environ | head.attach,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == 0, done.stderr
+    one, two, three = map(json.loads, done.stdout.splitlines())
+    assert one == two == three
+    assert [row["sentences"] for row in one if row["split"] == "test"] == [7, 7]
+
+
+def test_one_file_or_four_give_the_same_lexicon_split_and_tokens(job, head, tmp_path):
+    lines = sample_lines(150)
+    (tmp_path / "parts").mkdir()
+    for number, (start, end) in enumerate([(0, 1), (1, 70), (70, 70), (70, 150)]):
+        data = "".join(lines[start:end]).replace("\n", "\r\n\r\n").encode()
+        (tmp_path / "parts" / f"_{number}").write_bytes(gzip.compress(data) if number % 2 else data)
+    done = morphlm("prepare", "demo", *SETTINGS, "corpus=parts", cwd=tmp_path, env=head.attach)
+    assert done.returncode == 0, done.stderr
+    assert "lines without words dropped: 150" in done.stderr
+    folders = {name: Path(path) for name, path in map(str.split, done.stdout.splitlines())}
+
+    def rows(shards):
+        return [row for shard in sorted(shards) for row in pq.read_table(shard).to_pylist()]
+
+    [lexicon] = job.glob("lexicons/*/lexicon.json")
+    assert (folders["lexicon"] / "lexicon.json").read_text() == lexicon.read_text()
+    found = {split: rows(folders["+m+"].glob(f"{split}/*")) for split in ("train", "validation")}
+    assert found == {split: rows(job.glob(f"tokens/*/{split}/*")) for split in found}
+    assert sum(map(len, found.values())) == 150
+
+
+def test_more_workers_than_the_cluster_can_have_is_one_error(head, tmp_path):
+    done = morphlm("run", "demo", "workers=4", cwd=tmp_path, env=head.attach, timeout=120)
+    assert_one_error(done, "workers=4", "at most 3")
+
+
+def test_an_output_that_workers_cannot_reach_is_refused_before_any_work(head, tmp_path):
+    done = morphlm("run", "demo", "output=memory://drivers-own", cwd=tmp_path, env=head.attach)
+    assert_one_error(done, "memory://drivers-own: cannot be reached from the node")
+    assert "started" not in done.stderr
+
+
+def test_a_wait_says_what_it_is_for_and_times_out(head, tmp_path):
+    program = """
+import ray, sys
+from morphlm.cli import main
+
+ray.init(logging_level="ERROR")
+ray.get(ray.util.placement_group([{"CPU": 3}]).ready())
+main(["prepare", "demo", "wait_seconds=2"])
+"""
+    command, env = [sys.executable, "-c", program], os.environ | head.attach
+    done = subprocess.run(
+        command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120
+    )
+    assert "waiting up to 2 s for a free CPU" in done.stderr
+    assert_one_error(done, "did not offer a free CPU")
