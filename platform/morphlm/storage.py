@@ -60,7 +60,7 @@ def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
         return fsspec.filesystem("file"), absolute(location)
     try:
         found: tuple[fsspec.AbstractFileSystem, str] = fsspec.url_to_fs(location)
-    except (ValueError, ImportError) as error:
+    except (ValueError, ImportError, OSError) as error:
         raise InputError(
             redacted(location),
             f"cannot open this kind of URI ({error})",

@@ -46,6 +46,7 @@ def test_bad_text_is_one_error(cli, tmp_path, command, key, content, message):
         (["run", "smal"], "one of: demo, small"),
         (["run", "demo", "worker=2"], "nearest known key is workers"),
         (["run", "demo", "output=nothing://a"], "cannot open this kind of URI"),
+        (["run", "demo", f"output={__file__}"], "is a file"),
         (["ui", "."], "has no MLflow store"),
     ],
 )

@@ -144,6 +144,7 @@ def test_ctrl_c_and_a_killed_worker_lose_nothing(demo, tmp_path):
         assert last_checkpoint() < 200
         assert run.wait() == 0, run.output
         assert (run.output.count(" reused\n"), run.output.count(" resumed\n")) == (4, 1)
+        assert "lost a worker" in run.output
 
     [row, _] = results(output)
     weights = f"{row['model_dir']}/model.safetensors"
@@ -152,6 +153,18 @@ def test_ctrl_c_and_a_killed_worker_lose_nothing(demo, tmp_path):
     assert [run.info.status for run in runs.values()] == ["FINISHED"] * 2
     curve = client.get_metric_history(row["run_id"], "train_loss")
     assert sorted(point.step for point in curve) == list(range(10, 201, 10))
+
+
+def test_an_error_on_one_rank_or_in_one_task_is_one_error(demo, tmp_path):
+    output = shutil.copytree(demo.output, tmp_path / "out")
+    shard = next(output.glob("tokens/left-*/train/*"))
+    weights = next(output.glob("models/bert-left-*/model/model.safetensors"))
+    shutil.rmtree(weights.parent.parent / "scores")
+    for file, changes in ((shard, ["seed=1"]), (weights, [])):
+        file.write_bytes(bytes(file.stat().st_size))
+        arguments = [*demo.arguments, f"output={output}", "models=bert", "markings=+m", *changes]
+        done = support.morphlm(*arguments, cwd=demo.folder, timeout=300)
+        assert_one_error(done, f"{file}: is damaged")
 
 
 def test_more_workers_than_can_exist_is_one_error(tmp_path):

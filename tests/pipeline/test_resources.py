@@ -1,7 +1,7 @@
 import pytest
 
 from morphlm import InputError
-from morphlm.pipeline.resources import Machines, Placement, place
+from morphlm.pipeline.resources import Machines, Placement, launchable, place
 
 LAPTOP = [Machines(2, 0)]
 CLOUD = [Machines(0, 0), Machines(16, 0, count=4), Machines(8, 4, count=2)]
@@ -35,3 +35,15 @@ def test_four_models_are_placed(workers, device, cluster, expected):
 def test_more_workers_than_can_exist_are_refused(workers, device, cluster, message):
     with pytest.raises(InputError, match=message):
         place((workers, workers), device, 4, cluster)
+
+
+def test_an_autoscalers_limits_are_read_from_its_configuration():
+    kinds = {
+        "head": {"resources": {"CPU": 0}},
+        "cpu": {"resources": {"CPU": 16}},
+        "gpu": {"resources": {"CPU": 8, "GPU": 4}, "max_workers": 2},
+    }
+    config = {"max_workers": 4, "head_node_type": "head", "available_node_types": kinds}
+    assert launchable(config) == CLOUD
+    kinds["gpu"]["resources"] = {}
+    assert launchable(config) is None

@@ -32,6 +32,11 @@ def test_globs_expand_and_no_file_comes_twice():
     assert find_files(["c/b.txt", "c/*.txt", "./c/b.txt"]) == ["c/b.txt", "c/_a.txt"]
 
 
+def test_a_glob_does_not_reach_into_the_output():
+    assert find_files(["c/*/*"], outside="c/out")[0] == "c/d/e.gz"
+    assert not any(file.endswith("x") for file in find_files(["c/*/*"], outside="c/out"))
+
+
 def test_a_real_name_beats_a_pattern():
     assert find_files(["[1].txt"]) == ["[1].txt"]
 

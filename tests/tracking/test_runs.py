@@ -61,12 +61,23 @@ def test_what_the_store_could_not_take_is_sent_later(store, monkeypatch, capsys)
     tracker = Tracker(store)
     with tracker.parent(uuid.uuid4().hex, "out") as run:
         with monkeypatch.context() as outage:
-            outage.setattr(tracker.client, "log_batch", lambda *_: 1 / 0)
+            for call in ("log_batch", "get_experiment"):
+                outage.setattr(tracker.client, call, lambda *_: 1 / 0)
             run.log_curve(curve(1))
             run.log_curve(curve(2))
         assert steps(tracker, run) == []
     assert steps(tracker, run) == [1, 2]
     assert capsys.readouterr().err.count("did not answer") == 1
+
+
+def test_a_call_that_is_refused_does_not_hold_up_the_rest(store, monkeypatch, capsys):
+    tracker = Tracker(store)
+    monkeypatch.setattr(tracker.client, "log_text", lambda *_: 1 / 0)
+    with tracker.parent(uuid.uuid4().hex, "out") as run:
+        run.attach("recipe.yaml", "")
+        run.log_curve(curve(1))
+        assert steps(tracker, run) == [1]
+    assert "refused part of this run" in capsys.readouterr().err
 
 
 def test_a_server_that_is_down_is_one_error_without_the_password():

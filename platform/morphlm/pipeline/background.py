@@ -2,12 +2,20 @@
 
 import queue
 from collections.abc import Callable
+from enum import Enum, auto
 from functools import partial
 from typing import Any
 
 import ray
 
 Post = Callable[[Any], None]
+
+
+class Workers(Enum):
+    """News from work that has workers of its own."""
+
+    UP = auto()
+    LOST = auto()
 
 
 class _Host:

@@ -46,7 +46,7 @@ def connect() -> Iterator[bool]:
     address = os.environ.get("RAY_ADDRESS", "local") or "local"
     try:
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-            _quieten()
+            _set_up_ray_data()
             yield False
         elif address == "local" or address.startswith(("http://", "https://")):
             if address != "local":
@@ -57,10 +57,12 @@ def connect() -> Iterator[bool]:
             with _attached(address):
                 yield False
     except Exception as error:
-        raise bad_input_in(error) or error from None
+        if bad_input := _bad_input_in(error):
+            raise bad_input from None
+        raise
 
 
-def bad_input_in(error: BaseException | None) -> InputError | None:
+def _bad_input_in(error: BaseException | None) -> InputError | None:
     """The `InputError` that Ray has wrapped in errors of its own, if there is one."""
     while error is not None:
         inner = getattr(error, "cause", None)
@@ -88,7 +90,7 @@ def _attached(address: str) -> Iterator[None]:
             "Check the cluster and its token, or unset RAY_ADDRESS to run on this machine",
         ) from None
     try:
-        _quieten()
+        _set_up_ray_data()
         yield
     finally:
         ray.shutdown()
@@ -112,7 +114,7 @@ def _embedded() -> Iterator[None]:
         try:
             with _environment(daemons):
                 ray.init("local", include_dashboard=False, runtime_env=workers, **_QUIET)
-            _quieten()
+            _set_up_ray_data()
             yield
         finally:
             with _uninterrupted():
@@ -122,12 +124,14 @@ def _embedded() -> Iterator[None]:
                 constants.ENABLE_RAY_CLUSTER = was_open
 
 
-def _quieten() -> None:
+def _set_up_ray_data() -> None:
     """We show progress and errors ourselves. Ray's own account stays in its log folder."""
     import ray.data
 
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
+    context.raise_original_map_exception = True  # or an `InputError` is lost on its way here
+    context.execution_no_progress_timeout_s = -1  # scoring a stream is one long, silent task
     for handler in logging.getLogger("ray.data").handlers:
         if not isinstance(handler, logging.FileHandler) and handler.name != "file":
             handler.setLevel(logging.CRITICAL)

@@ -24,7 +24,6 @@ def prepare(recipe: Recipe) -> Plan:
     plan = _announce(recipe, train=False)
     if not plan.is_finished():
         with cluster.connect():
-            _check_storage(plan)
             _prepare(plan)
     return plan
 
@@ -38,24 +37,22 @@ def run(recipe: Recipe) -> list[Row]:
         placement = None
         if not plan.is_finished():
             embedded = stack.enter_context(cluster.connect())
-            from morphlm.pipeline.checks import find_placement
+            from morphlm.pipeline.capacity import find_placement
 
             untrained = sum(not arm.model.is_finished() for arm in plan.arms)
             placement = find_placement(recipe, untrained, embedded)
-            _check_storage(plan)
         record = stack.enter_context(recording(plan))
         _prepare(plan)
         record.prepared()
 
         left = [arm for arm in plan.arms if arm.unscored()]
-        rows = {arm.title: record.finished(arm) for arm in plan.arms if arm not in left}
+        for arm in plan.arms:
+            if arm not in left:
+                record.finished(arm)
         while placement and left:
             arms, left = left[: placement.models_at_once], left[placement.models_at_once :]
-            _train(arms, recipe, placement, record)
-            for arm in arms:
-                _evaluate(arm, recipe, placement)
-                rows[arm.title] = record.finished(arm)
-    return [row for arm in plan.arms for row in rows[arm.title]]
+            _train_and_score(arms, plan, placement, record)
+    return [row for arm in plan.arms for row in record.rows[arm.title]]
 
 
 def _announce(recipe: Recipe, *, train: bool) -> Plan:
@@ -70,40 +67,35 @@ def _announce(recipe: Recipe, *, train: bool) -> Plan:
     return plan
 
 
-def _check_storage(plan: Plan) -> None:
-    from morphlm.pipeline.checks import check_storage
-
-    unread = [text for text in plan.texts if not text.stage.is_finished()]
-    check_storage(plan.output, [file for text in unread for file in text.files])
-
-
 def _prepare(plan: Plan) -> None:
     if plan.is_prepared():
         return
     from morphlm.pipeline import checks, lexicon, sentences, tokens
 
-    checks.wait_for_room(plan.recipe.wait_seconds)
-    for text in plan.texts:
-        if not text.stage.is_finished():
-            sentences.read_sentences(text, plan.recipe)
+    unread = [text for text in plan.texts if not text.stage.is_finished()]
+    files = [file for text in unread for file in text.files]
+    checks.check_cluster(plan.output, plan.recipe.wait_seconds, files)
+    for text in unread:
+        sentences.read_sentences(text, plan.recipe)
     if not plan.lexicon.is_finished():
         lexicon.learn_lexicon(plan)
     if markings := [name for name, stage in plan.tokens.items() if not stage.is_finished()]:
         tokens.segment(plan, markings)
 
 
-def _train(arms: list[Arm], recipe: Recipe, placement: Placement, record: "Record") -> None:
-    from morphlm.pipeline.train import train_models
+def _train_and_score(arms: list[Arm], plan: Plan, placement: Placement, record: "Record") -> None:
+    from morphlm.pipeline import checks, evaluate, train
+
+    def check() -> None:
+        seconds = plan.recipe.wait_seconds
+        checks.check_cluster(plan.output, seconds, cpus=placement.cpus, gpus=placement.gpus)
 
     if untrained := [arm for arm in arms if not arm.model.is_finished()]:
+        check()
         for arm in untrained:
             record.training(arm)
-        train_models(untrained, recipe, placement, record.points)
-
-
-def _evaluate(arm: Arm, recipe: Recipe, placement: Placement) -> None:
-    from morphlm.pipeline.checks import wait_for_room
-    from morphlm.pipeline.evaluate import evaluate
-
-    wait_for_room(recipe.wait_seconds, placement.cpus, placement.gpus)
-    evaluate(arm, placement)
+        train.train_models(untrained, plan.recipe, placement, record.points)
+    for arm in arms:
+        check()
+        evaluate.evaluate(arm, placement)
+        record.finished(arm)

@@ -108,6 +108,8 @@ def make_plan(recipe: Recipe, *, train: bool = True) -> Plan:
     if not recipe.corpus:
         raise InputError("corpus", "is not set", "Add corpus=PATH: a file, a folder or a glob")
     output = storage.absolute(recipe.output)
+    if storage.exists(output) and not storage.is_folder(output):
+        raise InputError(storage.redacted(recipe.output), "is a file", "Set output to a folder")
     texts = [_text(recipe, output, "corpus")]
     if recipe.test:
         texts.append(_text(recipe, output, "test"))

@@ -22,6 +22,8 @@ class Record:
     def __init__(self, plan: Plan, parent: Run) -> None:
         self._plan, self._parent = plan, parent
         self._children: dict[str, Run] = {}
+        self.rows: dict[str, list[Row]] = {}
+        """The results of each finished arm, by its title."""
 
     def prepared(self) -> None:
         figures = {"lexicon": self._plan.lexicon.summary()}
@@ -34,7 +36,7 @@ class Record:
     def points(self, arm: Arm, points: list[Point]) -> None:
         self._child(arm).log_curve(points)
 
-    def finished(self, arm: Arm) -> list[Row]:
+    def finished(self, arm: Arm) -> None:
         """Record an arm whose stages are all finished, now or by an earlier run."""
         run, model_dir = self._child(arm), storage.join(arm.model.path, MODEL_FOLDER)
         scores = {split: stage.summary() for split, (_, stage) in arm.scores.items()}
@@ -49,7 +51,7 @@ class Record:
             for split, row in scores.items()
         ]
         add_results(self._plan.output, rows)
-        return rows
+        self.rows[arm.title] = rows
 
     def _child(self, arm: Arm) -> Run:
         if arm.title not in self._children:

@@ -1,7 +1,8 @@
 """What a cluster has or can launch, and how to place a recipe's workers on it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
 
 from morphlm.errors import InputError
 from morphlm.settings import Device
@@ -16,6 +17,22 @@ class Machines:
     cpus: int
     gpus: int
     count: int = 1
+
+    @classmethod
+    def of(cls, resources: Mapping[str, float], count: int = 1) -> Self:
+        return cls(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)), count)
+
+
+def launchable(config: Mapping[str, Any]) -> list[Machines] | None:
+    """The most that an autoscaler's configuration allows, unless it leaves a node's size unsaid."""
+    most, machines = config.get("max_workers", 2), []  # Ray's default
+    for name, kind in config.get("available_node_types", {}).items():
+        if not kind.get("resources"):
+            return None
+        is_head = name == config.get("head_node_type")
+        count = min(most, kind.get("max_workers", 0 if is_head else most)) + is_head
+        machines.append(Machines.of(kind["resources"], count))
+    return machines or None
 
 
 @dataclass(frozen=True)

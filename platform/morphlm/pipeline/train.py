@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,38 +11,12 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from morphlm import console, storage
 from morphlm.errors import InputError
-from morphlm.pipeline.background import Background, Post
+from morphlm.pipeline.background import Background, Post, Workers
 from morphlm.pipeline.plan import Arm
 from morphlm.pipeline.resources import Placement
 from morphlm.settings import Recipe
 from morphlm.training.curve import Point
 from morphlm.training.task import Task
-
-_SECONDS_BEFORE_SAYING_SO = 60.0
-
-
-@dataclass
-class _Training:
-    arm: Arm
-    steps: int
-    job: Background
-    started: bool = False
-    done: float = 0.0
-    state: str = "starting workers"
-    validation: str = ""
-
-    def hear(self, news: Point | str | None) -> None:
-        self.started = True
-        if isinstance(news, str):
-            console.warn(news)
-        elif news:
-            if "validation_loss" in news:
-                self.validation = f", validation {news['validation_loss']:.2f}"
-            self.done = news["step"] / self.steps
-            self.state = (
-                f"step {news['step']}/{self.steps}, loss {news['train_loss']:.2f}"
-                f"{self.validation}, {news['tokens_per_second']:,.0f} tokens/s"
-            )
 
 
 def train_models(
@@ -53,60 +26,91 @@ def train_models(
     on_points: Callable[[Arm, list[Point]], None],
 ) -> None:
     """Train the arms side by side. One that fails does not cost the others their work."""
-    begun, failures = time.monotonic(), []
+    failures = []
     title = "train " + ", ".join(arm.title for arm in arms)
     with console.progress(title) as update, ExitStack() as stack:
-        trainings = [_start(arm, recipe, placement, stack) for arm in arms]
-        while running := [training for training in trainings if not training.job.is_done]:
+        trainings = [stack.enter_context(closing(_Training(a, recipe, placement))) for a in arms]
+        while running := [training for training in trainings if not training.is_over]:
             for training in running:
-                news = training.job.poll(1 / len(running))
-                for item in news:
-                    training.hear(item)
-                on_points(training.arm, [item for item in news if isinstance(item, dict)])
-                if training.job.is_done:
-                    try:
-                        training.arm.model.finish(training.job.result())
-                    except Exception as error:
-                        failures.append(error)
-            if not any(training.started for training in running):
-                _check_wait(running[0], time.monotonic() - begun, recipe, placement)
-            else:
-                begun = time.monotonic()
+                try:
+                    on_points(training.arm, training.poll(1 / len(running)))
+                except Exception as error:
+                    failures.append(error)
+                    training.close()
             slowest = min(running, key=lambda training: training.done)
             update(sum(training.done for training in trainings) / len(trainings), slowest.state)
         if failures:
             raise failures[0]
 
 
-def _check_wait(training: _Training, waited: float, recipe: Recipe, placement: Placement) -> None:
-    wanted = f"{placement.workers[0]} workers with {'a GPU' if placement.gpus else 'CPUs'}"
-    if waited > _SECONDS_BEFORE_SAYING_SO:
-        training.state = f"waiting up to {recipe.wait_seconds:g} s for {wanted}"
-    if waited > recipe.wait_seconds and not training.job.is_done:
-        raise InputError(
-            f"train {training.arm.title}",
-            f"{wanted} did not start within {recipe.wait_seconds:g} s",
-            "See `ray status` for what holds them, then lower workers or raise wait_seconds",
+class _Training:
+    """The driver's side of one arm's training."""
+
+    def __init__(self, arm: Arm, recipe: Recipe, placement: Placement) -> None:
+        storage.remove(storage.join(arm.model.folder, "scores"))
+        settings = recipe.network(arm.description.model)
+        task = Task(
+            description=arm.description,
+            normalize=recipe.normalize,
+            settings=settings,
+            seed=recipe.seed,
+            tokenizer_folder=arm.tokens.folder,
+            train_shards=arm.tokens.files("train"),
+            validation_shards=arm.tokens.files("validation"),
+            folder=arm.model.folder,
         )
+        # Beside the driver, which is on a node that is not taken away.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        self._job = Background(partial(_fit, task, placement), num_cpus=0, scheduling_strategy=here)
+        self._steps, self._seconds = settings.train.steps, recipe.wait_seconds
+        self._wanted = f"workers ({placement.workers[0]} on {placement.device})"
+        self._validation = ""
+        self.arm, self.done, self.is_over = arm, 0.0, False
+        self._await_workers()
 
+    def poll(self, seconds: float) -> list[Point]:
+        """The curve's new points. At the end it finishes the stage, or raises what ended it."""
+        news = self._job.poll(seconds)
+        for item in news:
+            self._hear(item)
+        if self._job.is_done:
+            self.arm.model.finish(self._job.result())
+            self.close()
+        elif self._deadline and time.monotonic() > self._deadline:
+            raise InputError(
+                f"train {self.arm.title}",
+                f"the {self._wanted} did not start within {self._seconds:g} s",
+                "See `ray status` for what holds them, then lower workers or raise wait_seconds",
+            )
+        return [item for item in news if isinstance(item, dict)]
 
-def _start(arm: Arm, recipe: Recipe, placement: Placement, stack: ExitStack) -> _Training:
-    storage.remove(storage.join(arm.model.folder, "scores"))
-    settings = recipe.network(arm.description.model)
-    task = Task(
-        description=arm.description,
-        normalize=recipe.normalize,
-        settings=settings,
-        seed=recipe.seed,
-        tokenizer_folder=arm.tokens.folder,
-        train_shards=arm.tokens.files("train"),
-        validation_shards=arm.tokens.files("validation"),
-        folder=arm.model.folder,
-    )
-    # Beside the driver, which is on a node that is not taken away.
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    job = Background(partial(_fit, task, placement), num_cpus=0, scheduling_strategy=here)
-    return _Training(arm, settings.train.steps, stack.enter_context(closing(job)))
+    def close(self) -> None:
+        if not self.is_over:
+            self.is_over = True
+            self._job.close()
+
+    def _await_workers(self) -> None:
+        self._deadline: float | None = time.monotonic() + self._seconds
+        self.state = f"waiting up to {self._seconds:g} s for {self._wanted}"
+
+    def _hear(self, news: Workers | InputError | Point | str) -> None:
+        if isinstance(news, InputError):
+            raise news
+        if news is Workers.UP:
+            self._deadline, self.state = None, "loading"
+        elif news is Workers.LOST:
+            console.warn(f"{self.arm.title} lost a worker; going back to the last checkpoint")
+            self._await_workers()
+        elif isinstance(news, str):
+            console.warn(news)
+        else:
+            if "validation_loss" in news:
+                self._validation = f", validation {news['validation_loss']:.2f}"
+            self.done = news["step"] / self._steps
+            self.state = (
+                f"step {news['step']}/{self._steps}, loss {news['train_loss']:.2f}"
+                f"{self._validation}, {news['tokens_per_second']:,.0f} tokens/s"
+            )
 
 
 def _fit(task: Task, placement: Placement, post: Post) -> Any:

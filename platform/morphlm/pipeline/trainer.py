@@ -9,7 +9,7 @@ from ray.train.torch import TorchTrainer
 
 from morphlm import storage
 from morphlm.errors import InputError
-from morphlm.pipeline.background import Post
+from morphlm.pipeline.background import Post, Workers
 from morphlm.pipeline.process_group import torch_config
 from morphlm.pipeline.resources import Placement
 from morphlm.training import worker
@@ -22,7 +22,7 @@ _RAY_FOLDER = "ray"
 
 
 def fit(task: Task, placement: Placement, post: Post) -> Point:
-    """Posts `None` when the workers are up, and then the loop's points and warnings."""
+    """Posts the state of the workers, the loop's points and warnings, and any `InputError`."""
     least, most = placement.workers
     fs, path = storage.filesystem(task.folder)
     # Ray Train needs a folder, but checkpoints are our own: it can lose its newest to a kill.
@@ -33,6 +33,7 @@ def fit(task: Task, placement: Placement, post: Post) -> Point:
             LocalFileSystem() if storage.is_local(task.folder) else PyFileSystem(FSSpecHandler(fs))
         ),
         failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
+        callbacks=[_Lookout(post)],
     )
     scaling_config = ray.train.ScalingConfig(
         num_workers=least if least == most else (least, most),
@@ -46,23 +47,32 @@ def fit(task: Task, placement: Placement, post: Post) -> Point:
         run_config=run_config,
     )
     try:
-        outcome: Point | InputError = trainer.fit().return_value
+        summary: Point = trainer.fit().return_value
     finally:
         storage.remove(storage.join(task.folder, _RAY_FOLDER))
-    if isinstance(outcome, InputError):
-        raise outcome
-    return outcome
+    return summary
 
 
-def _work(task: Task, placement: Placement, post: Post) -> Point | InputError | None:
+class _Lookout(ray.train.UserCallback):  # type: ignore[misc]
+    def __init__(self, post: Post) -> None:
+        self._post = post
+
+    def after_exception(self, run_context: object, worker_exceptions: object) -> None:
+        self._post(Workers.LOST)
+
+
+def _work(task: Task, placement: Placement, post: Post) -> Point | None:
     context = ray.train.get_context()
     device = ray.train.torch.get_device() if placement.gpus else torch.device("cpu")
     ranks = Ranks(
         context.get_world_rank(), context.get_world_size(), context.get_local_rank(), device
     )
     torch.set_num_threads(placement.cpus)
-    post(None)
+    post(Workers.UP)
     try:
         return worker.train(task, ranks, post)
     except InputError as error:
-        return error  # raised, it would be tried again to the same end
+        # Raised, it would be tried again to the same end. The driver stops the other ranks, which
+        # may be waiting for this one.
+        post(error)
+        return None

@@ -17,7 +17,9 @@ def find_files(sources: Sequence[str], *, outside: str | None = None) -> list[st
     excluded = _identity(outside) if outside else None
     files: dict[str, str] = {}
     for source in sources:
-        matches = [source] if storage.exists(source) else _matches(source)
+        matches = [source]
+        if not storage.exists(source):
+            matches = [match for match in _matches(source) if not _is_within(match, excluded)]
         if not matches:
             raise InputError(storage.redacted(source), "no such file or folder", "Check the path")
         found = [file for match in matches for file in _below(match, excluded, ())]
@@ -32,6 +34,10 @@ def find_files(sources: Sequence[str], *, outside: str | None = None) -> list[st
 def _identity(location: str) -> str:
     location = storage.absolute(location)
     return os.path.realpath(location) if storage.is_local(location) else location
+
+
+def _is_within(location: str, folder: str | None) -> bool:
+    return folder is not None and f"{_identity(location)}/".startswith(f"{folder}/")
 
 
 def _matches(pattern: str) -> list[str]:

@@ -85,11 +85,23 @@ class Tracker:
         while self._waiting and time.monotonic() >= self._next_try:
             try:
                 self._waiting[0]()
-            except Exception as error:
-                console.warn(f"{self._name} did not answer ({type(error).__name__}); going on")
-                self._next_try = time.monotonic() + _SECONDS_BETWEEN_TRIES
-            else:
-                del self._waiting[0]
+            except Exception:
+                if not self._answers():
+                    console.warn(f"{self._name} did not answer; going on")
+                    self._next_try = time.monotonic() + _SECONDS_BETWEEN_TRIES
+                    return
+                try:
+                    self._waiting[0]()  # it may have come back just now
+                except Exception as error:  # then this one call must not hold up the rest
+                    console.warn(f"{self._name} refused part of this run ({type(error).__name__})")
+            del self._waiting[0]
+
+    def _answers(self) -> bool:
+        try:
+            self.client.get_experiment(self.experiment_id)
+        except Exception:
+            return False
+        return True
 
 
 class Run:

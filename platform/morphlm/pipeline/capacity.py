@@ -1,0 +1,70 @@
+"""Asking a cluster what it has or can launch. An idle autoscaling cluster shows no GPU."""
+
+import argparse
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import ray
+import yaml
+
+from morphlm import console
+from morphlm.pipeline.resources import Machines, Placement, launchable, place
+from morphlm.settings import Recipe
+
+
+def find_placement(recipe: Recipe, models: int, embedded: bool) -> Placement:
+    machines = _alive() if embedded else _limits()
+    if machines is not None:
+        return place(recipe.workers, recipe.device, models, machines)
+    # With the limits unknown, the recipe is taken at its word and each stage waits for its nodes.
+    device = recipe.device
+    if device == "auto":
+        device = "cuda" if _gets_a_gpu(recipe.wait_seconds) else "cpu"
+    return Placement(device, recipe.workers, cpus=1, models_at_once=1)
+
+
+def _alive() -> list[Machines]:
+    return [Machines.of(node["Resources"]) for node in ray.nodes() if node["Alive"]]
+
+
+def _limits() -> list[Machines] | None:
+    on_head = ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})
+    config = ray.get(on_head(_autoscaler_config).remote())
+    if config is None:
+        return None
+    return launchable(yaml.safe_load(config)) if config else _alive()
+
+
+def _autoscaler_config() -> str | None:
+    """The head's autoscaler file: empty if it has none, `None` if the autoscaler runs elsewhere.
+
+    Ray publishes the limits nowhere, so this looks at the command line of the head's monitor
+    process. KubeRay's runs in another container.
+    """
+    options = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for name in ("--gcs-address", "--autoscaling-config"):
+        options.add_argument(name, default="")
+    port = ray.get_runtime_context().gcs_address.rpartition(":")[2]
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or []
+        if any("autoscaler" in word and word.endswith("monitor.py") for word in words):
+            given = options.parse_known_args(words)[0]
+            if given.gcs_address.endswith(f":{port}"):
+                if not given.autoscaling_config:
+                    return ""
+                with suppress(OSError, psutil.Error):
+                    file = os.path.expanduser(given.autoscaling_config)
+                    return Path(process.cwd(), file).read_text(encoding="utf-8")
+    return None
+
+
+def _gets_a_gpu(seconds: float) -> bool:
+    if any(machines.gpus for machines in _alive()):
+        return True
+    console.note(f"waiting up to {seconds:g} s to see if a GPU can be had; device=cpu skips this")
+    request = ray.remote(num_cpus=0, num_gpus=1)(lambda: None).remote()
+    granted = bool(ray.wait([request], timeout=seconds)[0])
+    ray.cancel(request)
+    return granted
