@@ -79,6 +79,14 @@ def is_folder(location: str) -> bool:
     return bool(fs.isdir(path))
 
 
+def require(folder: str, name: str, remedy: str) -> str:
+    """The location of a file that the folder must have to be what the user took it for."""
+    if not exists(join(folder, name)):
+        cause = f"has no {name}" if exists(folder) else "not found"
+        raise InputError(redacted(folder), cause, remedy)
+    return join(folder, name)
+
+
 def names(folder: str) -> list[str]:
     """The folder's entries in order; none if there is no such folder."""
     fs, path = filesystem(folder)

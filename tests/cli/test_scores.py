@@ -63,5 +63,5 @@ def test_a_stream_model_warns_in_score_and_reads_a_stream_in_perplexity(cli, mak
 
 def test_bad_input_is_one_error(cli, model_dir, tmp_path):
     assert_one_error(cli("perplexity", model_dir, stdin="\n...\n"), "standard input: is empty")
-    assert_one_error(cli("score", tmp_path), "not a model folder")
+    assert_one_error(cli("score", tmp_path), "has no morphlm.json")
     assert_one_error(cli("score", model_dir, tmp_path / "no"), "no: cannot be read")

@@ -167,6 +167,17 @@ def test_an_error_on_one_rank_or_in_one_task_is_one_error(demo, tmp_path):
         assert_one_error(done, f"{file}: is damaged")
 
 
+def test_sigterm_while_preparing_ends_it_as_ctrl_c_does(tmp_path):
+    with started(["run", "demo"], tmp_path / "log", cwd=tmp_path) as run:
+        run.wait_for(lambda: "learn morphs: started" in run.output, "the lexicon")
+        run.process.terminate()
+        assert run.wait() == 143, run.output
+        assert run.alive() == []
+    output = tmp_path / "runs" / "demo"
+    assert len(list(output.glob("sentences/*/manifest.json"))) == 2
+    assert [run.info.status for run in mlflow_runs(output)[1].values()] == ["KILLED"]
+
+
 def test_more_workers_than_can_exist_is_one_error(tmp_path):
     done = support.morphlm("run", "demo", "workers=999", "device=cuda", cwd=tmp_path)
     assert_one_error(done, "workers=999", "needs a GPU")

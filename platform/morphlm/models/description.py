@@ -5,7 +5,6 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from morphlm import storage
-from morphlm.errors import InputError
 from morphlm.settings import Context, MarkingName, ModelName
 
 FILE = "morphlm.json"
@@ -24,13 +23,8 @@ class Description(BaseModel):
 
     @classmethod
     def load(cls, folder: str) -> Self:
-        location = storage.join(folder, FILE)
-        if not storage.exists(location):
-            raise InputError(
-                storage.redacted(folder),
-                f"not a model folder: it has no {FILE}" if storage.exists(folder) else "not found",
-                "Give a folder that a run's results.json names as model_dir",
-            )
+        remedy = "Give a model folder: a run's results.json names them as model_dir"
+        location = storage.require(folder, FILE, remedy)
         try:
             return cls.model_validate(storage.read_json(location, FORMAT))
         except ValidationError as error:

@@ -91,7 +91,8 @@ def _attached(address: str) -> Iterator[None]:
         ) from None
     try:
         _set_up_ray_data()
-        yield
+        with _on_signal(signal.SIGTERM, _exit):
+            yield
     finally:
         ray.shutdown()
 
@@ -115,9 +116,10 @@ def _embedded() -> Iterator[None]:
             with _environment(daemons):
                 ray.init("local", include_dashboard=False, runtime_env=workers, **_QUIET)
             _set_up_ray_data()
-            yield
+            with _on_signal(signal.SIGTERM, _exit):
+                yield
         finally:
-            with _uninterrupted():
+            with _on_signal(signal.SIGINT, signal.SIG_IGN):  # a second Ctrl-C would cut this short
                 started = _marked_descendants(mark)
                 ray.shutdown()
                 _end(started + _marked_descendants(mark))
@@ -168,14 +170,18 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def _exit(number: int, frame: object) -> None:
+    """Unwind as on Ctrl-C. Ray's own handler prints a stack and aborts the process."""
+    sys.exit(128 + number)
+
+
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not cut the cleaning up short."""
+def _on_signal(number: signal.Signals, handler: Any) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    before = signal.signal(number, handler)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, before)
+        signal.signal(number, before)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Self
 
 from morphlm import storage
-from morphlm.errors import InputError
 
 FILE = "lexicon.json"
 FORMAT = 1
@@ -48,13 +47,8 @@ class Lexicon:
 
     @classmethod
     def load(cls, folder: str) -> Self:
-        location = storage.join(folder, FILE)
-        if not storage.exists(location):
-            raise InputError(
-                storage.redacted(folder),
-                f"has no {FILE}" if storage.exists(folder) else "not found",
-                "Give a model folder, or the lexicon folder that `morphlm prepare` prints",
-            )
+        remedy = "Give a model folder, or the lexicon folder that `morphlm prepare` prints"
+        location = storage.require(folder, FILE, remedy)
         value = storage.read_json(location, FORMAT)
         try:
             return cls(value["morphs"], value["words"])
