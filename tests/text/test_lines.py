@@ -50,6 +50,7 @@ def test_a_bad_byte_is_reported_with_its_line(tmp_path, pack):
     [
         ("talo\n".encode("utf-16"), "iconv -f UTF-16"),
         ("talo\n".encode("utf-16-le"), "iconv -f UTF-16"),
+        (b"yksi\nkak\0si\n", "text:2: holds a NUL byte"),
         (lzma.compress(b"talo"), "compressed with xz"),
         (PACKERS["gzip"](b"talo\n" * 999)[:-9], "cannot be read to its end"),
         (PACKERS["zstd"](b"talo\n" * 999)[:-3], "cannot be read to its end"),

@@ -19,6 +19,7 @@ _COMPRESSED = {
     b"\x28\xb5\x2f\xfd": "zstd",
     b"\x50\x2a\x4d\x18": "zstd",  # pzstd begins with a skippable frame
 }
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _UNREADABLE = {
     b"\xfd7zXZ": ("is compressed with xz", "Decompress it, or use gzip or zstd"),
     b"BZh91AY": ("is compressed with bzip2", "Decompress it, or use gzip or zstd"),
@@ -117,7 +118,10 @@ def _decode(data: bytes, name: str, first_line: int) -> str:
         if offset < 0:
             return text
     line = first_line + data.count(b"\n", 0, offset)
-    guess = "UTF-16" if b"\0" in data else "WINDOWS-1252"
+    looks_like_utf16 = data.startswith(_UTF16_MARKS) or data.count(b"\0") > len(data) / 4
+    if data[offset] == 0 and not looks_like_utf16:
+        raise InputError(f"{name}:{line}", "holds a NUL byte", "Remove it, as with `tr -d '\\0'`")
+    guess = "UTF-16" if looks_like_utf16 else "WINDOWS-1252"
     raise InputError(
         f"{name}:{line}",
         f"byte 0x{data[offset]:02x} is not UTF-8 text",
