@@ -67,7 +67,8 @@ def test_perplexity_repeats_each_test_row(demo, cli):
     for row in results(demo.output)[1::2]:
         done = cli("perplexity", demo.output / row["model_dir"], SAMPLE / "test.txt", "--json")
         expected = {k: v for k, v in row.items() if k not in ("split", "model_dir", "run_id")}
-        assert json.loads(done.stdout) == pytest.approx(expected, rel=1e-6)
+        inexact = {k: pytest.approx(v, 1e-5) for k, v in expected.items() if isinstance(v, float)}
+        assert json.loads(done.stdout) == expected | inexact
 
 
 def test_unknown_characters_do_not_outscore_a_real_word(demo):

@@ -18,7 +18,7 @@ def curve(*steps):
 
 
 def steps(tracker, run):
-    return [metric.step for metric in tracker.client.get_metric_history(run.id, "loss")]
+    return sorted(metric.step for metric in tracker.client.get_metric_history(run.id, "loss"))
 
 
 def test_the_store_is_the_key_then_the_variable_then_embedded(store, monkeypatch):
@@ -41,7 +41,7 @@ def test_a_resumed_run_is_one_run_with_one_curve(store, ending, status):
 
     with pytest.raises(ending), tracker.parent(key, "out") as parent:  # noqa: PT012
         first = start(parent)
-        first.log_curve(curve(1, 2, 3))
+        first.log_curve(curve(2, 3))  # the driver was stopped before it heard of step 1
         raise ending
     assert {tracker.client.get_run(run.id).info.status for run in (parent, first)} == {status}
 

@@ -110,7 +110,7 @@ class Run:
         self._key, self._name, self._tags = key, name, tags
         self._children: list[Run] = []
         self._open = False
-        self._last_steps: dict[str, float] = {}
+        self._points: set[tuple[str, int]] = set()
         self._values: dict[str, float] = {}
         self.known_id: str | None = None
         """The run's id, unless the store has been away ever since the run was asked for."""
@@ -125,7 +125,7 @@ class Run:
             self._values = dict(run.data.metrics)
             for name in self._values:
                 history = self._client.get_metric_history(run.info.run_id, name)
-                self._last_steps[name] = max(metric.step for metric in history)
+                self._points |= {(name, metric.step) for metric in history}
             self.known_id = run.info.run_id
         return self.known_id
 
@@ -161,7 +161,7 @@ class Run:
         self._tracker.send(lambda: self._client.log_text(self.id, text, name))
 
     def log_curve(self, points: Iterable[Mapping[str, float]]) -> None:
-        """Points in order of `step`. Steps that the run already has are left out."""
+        """Each point has a `step`. What the run already has at a step is left out."""
         metrics = [
             Metric(name, value, _now(), int(point["step"]))
             for point in points
@@ -170,14 +170,11 @@ class Run:
         ]
 
         def log(batch: list[Metric]) -> None:
-            run_id, new = self.id, []
-            last_steps = dict(self._last_steps)
-            for metric in batch:
-                if metric.step > last_steps.get(metric.key, -1):
-                    last_steps[metric.key] = metric.step
-                    new.append(metric)
-            self._client.log_batch(run_id, new)
-            self._last_steps = last_steps
+            run_id = self.id
+            new = {(m.key, m.step): m for m in batch if (m.key, m.step) not in self._points}
+            if new:
+                self._client.log_batch(run_id, list(new.values()))
+                self._points.update(new)
 
         for start in range(0, len(metrics), _METRICS_PER_CALL):
             self._tracker.send(partial(log, metrics[start : start + _METRICS_PER_CALL]))
