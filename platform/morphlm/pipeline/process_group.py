@@ -25,15 +25,22 @@ class _LoopbackBackend(TorchConfig().backend_cls):  # type: ignore[misc]
     """Meets through a file. torch's usual store listens on every interface, with no password."""
 
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        size, meeting = len(worker_group), Path(tempfile.gettempdir(), f"morphlm-{uuid4().hex}")
+        self._meeting = Path(tempfile.gettempdir(), f"morphlm-{uuid4().hex}")
+        size = len(worker_group)
         ray.get(
             [
                 worker_group.execute_single_async(
-                    rank, _join, backend_config.backend, meeting.as_uri(), rank, size
+                    rank, _join, backend_config.backend, self._meeting.as_uri(), rank, size
                 )
                 for rank in range(size)
             ]
         )
+
+    def on_shutdown(self, worker_group: Any, backend_config: Any) -> None:
+        try:
+            super().on_shutdown(worker_group, backend_config)
+        finally:
+            self._meeting.unlink(missing_ok=True)
 
 
 class _LoopbackConfig(TorchConfig):  # type: ignore[misc]
