@@ -40,7 +40,7 @@ def test_segmentation_equals_the_packages_on_real_text(tmp_path):
 
 
 def test_the_seed_alone_decides_and_the_callers_random_state_is_kept(sentences):
-    counts = Counter(" ".join(sentences[:30]).split())
+    counts = Counter(" ".join(sentences[:80]).split())
     state = random.getstate()
     first = reference_trainer.learn(counts, 0.7, seed=1).lexicon.counts
     assert random.getstate() == state
