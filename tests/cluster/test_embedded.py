@@ -4,6 +4,8 @@ import json
 import math
 import os
 import shutil
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -177,6 +179,21 @@ def test_sigterm_while_preparing_ends_it_as_ctrl_c_does(tmp_path):
     output = tmp_path / "runs" / "demo"
     assert len(list(output.glob("sentences/*/manifest.json"))) == 2
     assert [run.info.status for run in mlflow_runs(output)[1].values()] == ["KILLED"]
+
+
+def test_sigterm_inside_a_wait_of_rays_keeps_its_status():
+    program = """
+import os, signal, threading, time
+from morphlm.pipeline import cluster
+
+with cluster.connect():
+    import ray
+
+    never = ray.remote(lambda: time.sleep(100)).remote()
+    threading.Timer(1, os.kill, (os.getpid(), signal.SIGTERM)).start()
+    ray.wait([never])
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=90).returncode == 143
 
 
 def test_more_workers_than_can_exist_is_one_error(tmp_path):

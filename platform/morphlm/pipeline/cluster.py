@@ -91,7 +91,7 @@ def _attached(address: str) -> Iterator[None]:
         ) from None
     try:
         _set_up_ray_data()
-        with _on_signal(signal.SIGTERM, _exit):
+        with _exit_on_sigterm():
             yield
     finally:
         ray.shutdown()
@@ -116,7 +116,7 @@ def _embedded() -> Iterator[None]:
             with _environment(daemons):
                 ray.init("local", include_dashboard=False, runtime_env=workers, **_QUIET)
             _set_up_ray_data()
-            with _on_signal(signal.SIGTERM, _exit):
+            with _exit_on_sigterm():
                 yield
         finally:
             with _on_signal(signal.SIGINT, signal.SIG_IGN):  # a second Ctrl-C would cut this short
@@ -170,9 +170,21 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def _exit(number: int, frame: object) -> None:
+@contextmanager
+def _exit_on_sigterm() -> Iterator[None]:
     """Unwind as on Ctrl-C. Ray's own handler prints a stack and aborts the process."""
-    sys.exit(128 + number)
+    received: list[int] = []
+
+    def handler(number: int, frame: object) -> None:
+        received.append(number)
+        sys.exit(128 + number)
+
+    try:
+        with _on_signal(signal.SIGTERM, handler):
+            yield
+    finally:
+        if received:  # Ray replaces an exit that begins inside one of its waits with status 1
+            sys.exit(128 + received[0])
 
 
 @contextmanager
