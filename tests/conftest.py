@@ -1,7 +1,6 @@
 import io
 import os
 import sys
-from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -9,11 +8,10 @@ from hypothesis import settings
 
 from morphlm.cli import main
 from morphlm.settings import NormalizeSettings
-from morphlm.subwords import reference_trainer
 from morphlm.subwords.markings import MARKINGS
 from morphlm.subwords.tokenizer import Tokenizer
 from morphlm.text.normalization import Normalizer
-from tests.support import SAMPLE, tiny_network
+from tests.support import SAMPLE, learn, tiny_network
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, max_examples=300)
 settings.load_profile("repeatable")
@@ -32,7 +30,7 @@ def sentences():
 
 @pytest.fixture(scope="session")
 def learned(sentences):
-    return reference_trainer.learn(Counter(" ".join(sentences[:400]).split()), 0.5, seed=0)
+    return learn(" ".join(sentences[:400]).split(), alpha=0.5)
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,18 @@
 import os
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
-from morphlm.subwords.tokens import Tokens, offsets_of
+from morphlm.arrays import offsets_of
+from morphlm.settings import SubwordSettings
+from morphlm.subwords.learning import learner
+from morphlm.subwords.tokens import Tokens
+from morphlm.text.counts import SCHEMA
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "platform" / "morphlm" / "sample"
@@ -43,6 +49,15 @@ def assert_one_error(done, *phrases):
     assert "Traceback" not in done.stderr
     for phrase in phrases:
         assert phrase in errors[0], errors[0]
+
+
+def count_table(words):
+    """From running words, or from a mapping of words to counts."""
+    return pa.table(list(zip(*sorted(Counter(words).items()), strict=True)), schema=SCHEMA)
+
+
+def learn(words, seed=0, **settings):
+    return learner.learn(count_table(words), SubwordSettings(**settings), seed)
 
 
 def tokens_of(sentences):

@@ -16,6 +16,8 @@ from morphlm.settings import MODEL_NAMES, Recipe
 
 _BUILT_IN = resources.files("morphlm") / "recipes"
 _REFERENCE = "docs/recipes.md"
+# Two ways to say one thing: an argument for either replaces the file's value for the other.
+_REPLACES = {"subwords.alpha": "subwords.size", "subwords.size": "subwords.alpha"}
 
 
 class _Entry(NamedTuple):
@@ -70,6 +72,9 @@ def load_recipe(source: str, overrides: Mapping[str, Any] | None = None) -> Reci
         for entry in layer:
             if entry.key.startswith("train."):
                 chosen.update({f"{model}.{entry.key}": entry for model in MODEL_NAMES})
+        for entry in layer:
+            if entry.value is not None and entry.key in _REPLACES:
+                chosen.pop(_REPLACES[entry.key], None)
         chosen.update({entry.key: entry for entry in layer})
     return _validate(chosen, source)
 
@@ -79,7 +84,7 @@ def describe(recipe: Recipe) -> str:
     values = recipe.model_dump(mode="json", exclude={"train"})
     for key in ("corpus", "test"):
         values[key] = [storage.redacted(location) for location in values[key]]
-    for key in ("output", "tracking_uri"):
+    for key in ("output", "lexicon", "tracking_uri"):
         values[key] = values[key] and storage.redacted(values[key])
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 

@@ -17,8 +17,10 @@ from pydantic import (
 )
 
 ModelName = Literal["transformer_xl", "bert"]
-MarkingName = Literal["+m+", "+m"]
-InputMarking = Literal["+m+", "+m", "none"]
+MarkingName = Literal["+m+", "+m", "m+", "<w>"]
+InputMarking = Literal["+m+", "+m", "m+", "<w>", "none"]
+Trainer = Literal["compiled", "reference"]
+Counting = Literal["token", "log", "type"]
 Context = Literal["sentence", "stream"]
 Norm = Literal["pre", "post"]
 Masking = Literal["token", "word"]
@@ -81,7 +83,18 @@ class NormalizeSettings(Settings):
 
 
 class SubwordSettings(Settings):
-    alpha: PositiveFloat | None = None
+    alpha: Annotated[float, Field(gt=0, le=1e6)] | None = None
+    size: PositiveInt | None = None
+    trainer: Trainer = "compiled"
+    counting: Counting = "token"
+    min_count: Annotated[int, Field(gt=0, lt=2**63)] = 1
+    force_split: str = "-"
+
+    @model_validator(mode="after")
+    def _one_goal(self) -> Self:
+        if self.alpha and self.size:
+            raise ValueError("alpha and size each decide the lexicon's size, so give only one")
+        return self
 
 
 class TrainSettings(Settings):
@@ -146,7 +159,9 @@ class Recipe(Settings):
     test: Locations = ()
     corpus_marking: InputMarking | None = None
     test_marking: InputMarking | None = None
+    lexicon: Location | None = None
     output: Location
+    marked_text: bool = False
     models: Annotated[tuple[ModelName, ...], BeforeValidator(_as_names)] = MODEL_NAMES
     markings: Annotated[tuple[MarkingName, ...], BeforeValidator(_as_names)] = ("+m+", "+m")
     context: Context = "sentence"
@@ -156,6 +171,7 @@ class Recipe(Settings):
     workers: Range = (1, 1)
     device: Device = "auto"
     wait_seconds: PositiveFloat = 900
+    block_bytes: Annotated[int, Field(ge=1024, le=1 << 29)] = 1 << 24
     tracking_uri: Location | None = None
     normalize: NormalizeSettings = NormalizeSettings()
     subwords: SubwordSettings = SubwordSettings()

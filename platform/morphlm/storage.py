@@ -156,6 +156,15 @@ def writing(location: str) -> Iterator[BinaryIO]:
         ) from None
 
 
+def check_writable(folder: str) -> None:
+    probe = join(folder, f".probe-{uuid.uuid4().hex}")
+    try:
+        write_bytes(probe, b"")
+    except InputError as error:
+        raise InputError(redacted(folder), error.cause, error.remedy) from None
+    remove(probe)
+
+
 def read_bytes(location: str) -> bytes:
     with reading(location) as file:
         return file.read()
@@ -210,3 +219,14 @@ def fingerprint(location: str) -> str:
         while data := file.read(1 << 22):
             digest.update(data)
     return digest.hexdigest()
+
+
+def stamp(location: str) -> tuple[int, str]:
+    """A file's size, and what its file system says of its last change."""
+    fs, path = filesystem(location)
+    try:
+        info = fs.info(os.path.realpath(path) if fs.protocol[0] == "file" else path)
+    except OSError:
+        return 0, "missing"
+    changes = (info.get(key) for key in ("mtime", "ETag", "etag", "LastModified", "last_modified"))
+    return info["size"] or 0, str(next(filter(None, changes), ""))

@@ -1,14 +1,34 @@
 """Parquet files at a location."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from morphlm import storage
 
+# Our strings seldom repeat, and no reader of ours skips rows by their statistics.
+_OPTIONS = {
+    "compression": "zstd",
+    "write_page_checksum": True,
+    "use_dictionary": False,
+    "write_statistics": False,
+}
+
 
 def write_table(location: str, table: pa.Table) -> None:
     with storage.writing(location) as file:
-        pq.write_table(table, file, compression="zstd", write_page_checksum=True)
+        pq.write_table(table, file, **_OPTIONS)
+
+
+def write_groups(location: str, tables: Sequence[pa.Table]) -> None:
+    """One file, from which `read_group` fetches any one of the tables."""
+    with (
+        storage.writing(location) as file,
+        pq.ParquetWriter(file, tables[0].schema, **_OPTIONS) as writer,
+    ):
+        for table in tables:
+            writer.write_table(table, row_group_size=max(1, len(table)))
 
 
 def read_table(location: str) -> pa.Table:
@@ -17,3 +37,12 @@ def read_table(location: str) -> pa.Table:
         return pq.ParquetFile(data, page_checksum_verification=True).read(use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise storage.damaged(location, error) from None
+
+
+def read_group(location: str, group: int) -> pa.Table:
+    with storage.reading(location) as file:
+        try:
+            parquet = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
+            return parquet.read_row_group(group, use_threads=False)
+        except (pa.ArrowException, OSError) as error:
+            raise storage.damaged(location, error) from None

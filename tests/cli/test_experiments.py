@@ -16,7 +16,7 @@ def without_ray(tmp_path, monkeypatch):
 def test_a_dry_run_prints_the_recipe_and_the_stages_and_writes_nothing(cli, tmp_path):
     done = cli("run", "demo", "train.steps=7", "--dry-run")
     assert yaml.safe_load(done.stdout)["bert"]["train"]["steps"] == 7
-    assert sum(line.endswith(" new") for line in done.stdout.splitlines()) == 5 + 4 * 3
+    assert sum(line.endswith(" new") for line in done.stdout.splitlines()) == 6 + 4 * 3
     assert not list(tmp_path.iterdir())
 
 
@@ -47,6 +47,9 @@ def test_bad_text_is_one_error(cli, tmp_path, command, key, content, message):
         (["run", "demo", "worker=2"], "nearest known key is workers"),
         (["run", "demo", "output=nothing://a"], "cannot open this kind of URI"),
         (["run", "demo", f"output={__file__}"], "is a file"),
+        (["run", "demo", "lexicon=nothing"], "nothing: not found"),
+        (["run", "demo", "lexicon=sample://test.txt"], "test.txt:1: is not a count"),
+        (["run", "demo", "subwords.size=9", "subwords.alpha=1"], "give only one"),
         (["ui", "."], "has no MLflow store"),
     ],
 )

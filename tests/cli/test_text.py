@@ -29,7 +29,7 @@ def test_segment_keeps_lines_in_step(cli, folder):
     assert cli("join", "--marking", "+m", stdin=marked).stdout == "yksi\n\nkolme ja жж on\n"
 
 
-@pytest.mark.parametrize("marking", ["+m+", "+m"])
+@pytest.mark.parametrize("marking", ["+m+", "+m", "m+", "<w>"])
 def test_join_restores_text_that_holds_the_mark(cli, folder, marking):
     text = "c++ +358 1+1 +\n\n talo+  +ssa\\ \u2028 Ä\n"
     marked = cli("segment", folder, "--no-normalize", "--marking", marking, stdin=text).stdout
@@ -70,9 +70,13 @@ def test_a_closed_pipe_ends_it_quietly(tmp_path):
         assert process.stderr.read() == b""
 
 
-@pytest.mark.parametrize("command", ["--help", "normalize", "segment", "join", "run"])
+@pytest.mark.parametrize(
+    "command", ["--help", "normalize", "learn-morphs", "segment", "join", "run"]
+)
 def test_help_the_text_commands_and_a_dry_run_import_nothing_heavy(folder, command, tmp_path):
-    more = {"segment": [folder], "run": ["demo", "--dry-run"]}.get(command, [])
+    more = {"segment": [folder], "run": ["demo", "--dry-run"], "learn-morphs": ["--output=a"]}.get(
+        command, []
+    )
     done = morphlm(command, *more, stdin="talo", python=["-X", "importtime"], cwd=tmp_path)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0

@@ -15,6 +15,8 @@ import psutil
 
 from tests.support import SAMPLE
 
+RAY = "ray.scripts.scripts"
+
 # The demo, cut down. It has dropout, and checkpoints fall in mid-epoch.
 QUICK = [
     *(f"{model}.{key}" for model in ("transformer_xl", "bert") for key in ("layers=1", "width=32")),
@@ -101,6 +103,15 @@ class Watched:
     def press_ctrl_c(self):
         self.look()
         os.killpg(self.process.pid, signal.SIGINT)
+
+    def kill_titled(self, title):
+        """Kill one of its own processes that Ray has given this title, if there is one now."""
+        for member in self.alive():
+            with suppress(psutil.Error):
+                if " ".join(member.cmdline()).startswith(title):
+                    member.kill()
+                    return True
+        return False
 
     def alive(self):
         found = []

@@ -97,7 +97,7 @@ def test_a_second_run_reuses_every_stage(demo):
 
     before, rows, runs = stages(), results(demo.output), mlflow_runs(demo.output)[1]
     done = support.morphlm(*demo.arguments, cwd=demo.folder)
-    assert (done.returncode, done.stderr.count(" reused\n")) == (0, 17)
+    assert (done.returncode, done.stderr.count(" reused\n")) == (0, 18)
     assert "started" not in done.stderr
     assert len(before) > 50
     assert (stages(), results(demo.output)) == (before, rows)
@@ -146,7 +146,7 @@ def test_ctrl_c_and_a_killed_worker_lose_nothing(demo, tmp_path):
         next(p for p in run.alive() if "RayTrainWorker" in " ".join(p.cmdline())).kill()
         assert last_checkpoint() < 200
         assert run.wait() == 0, run.output
-        assert (run.output.count(" reused\n"), run.output.count(" resumed\n")) == (4, 1)
+        assert (run.output.count(" reused\n"), run.output.count(" resumed\n")) == (5, 1)
         assert "lost a worker" in run.output
 
     [row, _] = results(output)

@@ -1,44 +1,15 @@
 """Work sent to a cluster that is already up: a local head with three CPUs."""
 
-import gzip
 import json
 import os
-import secrets
 import shutil
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
-from types import SimpleNamespace
 
-import pyarrow.parquet as pq
 import pytest
 
-from morphlm.pipeline.cluster import LOOPBACK
-from tests.cluster.support import QUICK, fetch, free_port, results, sample_lines, started
+from tests.cluster.support import QUICK, RAY, results, sample_lines
 from tests.support import ROOT, SAMPLE, assert_one_error, morphlm
-
-RAY = "ray.scripts.scripts"
-
-
-@pytest.fixture(scope="module")
-def head():
-    # Not pytest's folder: a socket's path has to be short.
-    with tempfile.TemporaryDirectory(prefix="head", ignore_cleanup_errors=True) as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        token, port, dashboard = secrets.token_hex(32), free_port(), free_port()
-        env = {**LOOPBACK, "HOME": home, "RAY_AUTH_TOKEN": token}
-        arguments = ["start", "--head", "--block", "--num-cpus=3", "--num-gpus=0"]
-        arguments += [f"--port={port}", f"--dashboard-port={dashboard}", f"--temp-dir={home}"]
-        arguments += [f"--dashboard-agent-listen-port={free_port()}"]
-        arguments += [f"--ray-client-server-port={free_port()}"]
-        arguments += ["--min-worker-port=0", "--max-worker-port=0"]
-        with started(arguments, Path(home, "log"), RAY, env=os.environ | env) as ray:
-            url, key = f"http://127.0.0.1:{dashboard}", {"Authorization": f"Bearer {token}"}
-            ray.wait_for(lambda: "Ray runtime started" in ray.output, "the head")
-            ray.wait_for(lambda: fetch(f"{url}/api/version", headers=key), "the dashboard")
-            attach = {**env, "RAY_ADDRESS": f"127.0.0.1:{port}"}
-            yield SimpleNamespace(home=Path(home), url=url, env=env, attach=attach)
 
 
 @pytest.fixture(scope="module")
@@ -131,27 +102,6 @@ for workers in (1, 2, 3):
     one, two, three = map(json.loads, done.stdout.splitlines())
     assert one == two == three
     assert [row["sentences"] for row in one if row["split"] == "test"] == [7, 7]
-
-
-def test_one_file_or_four_give_the_same_lexicon_split_and_tokens(job, head, tmp_path):
-    lines = sample_lines(150)
-    (tmp_path / "parts").mkdir()
-    for number, (start, end) in enumerate([(0, 1), (1, 70), (70, 70), (70, 150)]):
-        data = "".join(lines[start:end]).replace("\n", "\r\n\r\n").encode()
-        (tmp_path / "parts" / f"_{number}").write_bytes(gzip.compress(data) if number % 2 else data)
-    done = morphlm("prepare", "demo", *SETTINGS, "corpus=parts", cwd=tmp_path, env=head.attach)
-    assert done.returncode == 0, done.stderr
-    assert "lines without words dropped: 150" in done.stderr
-    folders = {name: Path(path) for name, path in map(str.split, done.stdout.splitlines())}
-
-    def rows(shards):
-        return [row for shard in sorted(shards) for row in pq.read_table(shard).to_pylist()]
-
-    [lexicon] = job.glob("lexicons/*/lexicon.json")
-    assert (folders["lexicon"] / "lexicon.json").read_text() == lexicon.read_text()
-    found = {split: rows(folders["+m+"].glob(f"{split}/*")) for split in ("train", "validation")}
-    assert found == {split: rows(job.glob(f"tokens/*/{split}/*")) for split in found}
-    assert sum(map(len, found.values())) == 150
 
 
 def test_more_workers_than_the_cluster_can_have_is_one_error(head, tmp_path):

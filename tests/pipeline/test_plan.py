@@ -4,18 +4,23 @@ from pathlib import Path
 
 import pytest
 
-from morphlm import storage
+from morphlm import InputError, storage
 from morphlm.pipeline import stages
 from morphlm.pipeline.plan import make_plan
 from morphlm.recipe import KEYS, flatten, load_recipe
 from tests.support import SAMPLE
 
-OPERATIONAL = {"output", "workers", "device", "wait_seconds", "tracking_uri"}
+OPERATIONAL = {"output", "workers", "device", "wait_seconds", "block_bytes", "tracking_uri"}
 OTHER_VALUES = {
     "corpus": "sample://test.txt",
     "test": "sample://train.txt",
     "corpus_marking": "none",
     "test_marking": "none",
+    "lexicon": "segmentation.txt",
+    "subwords.size": 500,
+    "subwords.trainer": "reference",
+    "subwords.counting": "log",
+    "subwords.force_split": "",
     "output": "elsewhere",
     "models": "bert",
     "markings": "+m",
@@ -33,6 +38,7 @@ OTHER_VALUES = {
 @pytest.fixture(autouse=True)
 def in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    Path("segmentation.txt").write_text("3 talo + ssa\n")
 
 
 def plan(**overrides):
@@ -65,9 +71,11 @@ def test_a_change_reaches_only_the_stages_that_depend_on_it():
     everything = set(paths())
     assert changed(seed=1) == {t for t in everything if t.startswith(("train", "score"))}
     assert changed(context="stream") == {t for t in everything if "transformer_xl" in t}
-    assert changed(test="sample://train.txt") == {t for t in everything if t.endswith("test")}
+    assert changed(test="sample://train.txt") == {
+        t for t in everything if t.endswith(("test", "statistics"))
+    }
     assert changed(data_seed=1) == everything - {"read test"}
-    assert changed(markings="+m", models="bert") == set()
+    assert changed(markings="+m", models="bert") == {"statistics"}
 
 
 def test_a_revision_renames_its_stage_and_the_later_ones(monkeypatch):
@@ -83,6 +91,24 @@ def test_a_name_follows_content_not_path_or_date():
     copy.write_bytes(copy.read_bytes().replace(b"a", b"o", 1))
     os.utime(copy, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
     assert changed(corpus=copy) == set(paths()) - {"read test"}
+
+
+def test_a_given_lexicon_is_followed_by_content():
+    given = paths(lexicon="segmentation.txt")
+    assert paths(lexicon=shutil.copy("segmentation.txt", "copy"), subwords={"alpha": 9}) == given
+    Path("segmentation.txt").write_text("4 talo + ssa\n")
+    same = paths(lexicon="segmentation.txt").items() & given.items()
+    assert dict(same).keys() == {"read corpus", "read test"}
+
+
+def test_a_file_that_changes_after_it_named_a_stage_is_noticed():
+    copy = Path(shutil.copy(SAMPLE / "train.txt", "copy.txt"))
+    [file] = plan(corpus=copy).corpus.files
+    os.utime(copy, (1, 1))
+    file.check_unchanged()
+    copy.write_bytes(copy.read_bytes().replace(b"a", b"o", 1))
+    with pytest.raises(InputError, match="changed while it was read"):
+        file.check_unchanged()
 
 
 def test_the_plan_says_what_is_reused_resumed_or_new_and_why():

@@ -1,28 +1,29 @@
-import random
+import json
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
+import morfessor
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from morphlm import InputError
 from morphlm.settings import NormalizeSettings
-from morphlm.subwords import reference_trainer
 from morphlm.subwords.lexicon import Lexicon
 from morphlm.text.normalization import Normalizer
-from tests.support import shared_data
+from tests.support import learn, shared_data
 
-AWKWARD = ["жжж", "taloжssa", "a" * 80, "linja-auto", "-", "1.1.2015", "x", "talo" * 30]
+AWKWARD = ["жжж", "taloжssa", "a" * 80, "linja-auto", "-", "1.1.2015", "x", "talo" * 30, "語😀a"]
 
 
 def assert_segments_as_the_package(learned, words, folder):
     learned.save(str(folder))
     (folder / "words").write_text("\n".join(words), encoding="utf-8")
     command = [Path(sys.executable).with_name("morfessor-segment"), "-e", "utf-8"]
-    command += ["-L", reference_trainer.SEGMENTATION_FILE, "-o", "out", "words"]
+    command += ["-L", "segmentation.txt", "-o", "out", "words"]
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    lexicon = Lexicon.load(str(folder))
-    ours = [" ".join(lexicon.segment(word)) for word in words]
+    ours = list(map(" ".join, Lexicon.load(str(folder)).segment(words)))
     assert ours == (folder / "out").read_text(encoding="utf-8").splitlines()
     assert sum(" " in word for word in ours) > len(words) / 2
 
@@ -35,24 +36,30 @@ def test_segmentation_equals_the_morfessor_packages(learned, sentences, tmp_path
 def test_segmentation_equals_the_packages_on_real_text(tmp_path):
     text = shared_data("finnish/test.txt").read_text(encoding="utf-8")
     words = Normalizer(NormalizeSettings())(text).split()
-    learned = reference_trainer.learn(Counter(words[:2500]), 1.0, seed=1)
-    assert_segments_as_the_package(learned, sorted(set(words)), tmp_path)
+    assert_segments_as_the_package(learn(words[:9000], alpha=0.5), sorted(set(words)), tmp_path)
 
 
-def test_the_seed_alone_decides_and_the_callers_random_state_is_kept(sentences):
-    counts = Counter(" ".join(sentences[:80]).split())
-    state = random.getstate()
-    first = reference_trainer.learn(counts, 0.7, seed=1).lexicon.counts
-    assert random.getstate() == state
-    assert reference_trainer.learn(dict(reversed(counts.items())), 0.7, 1).lexicon.counts == first
-    assert reference_trainer.learn(counts, 0.7, seed=2).lexicon.counts != first
+LETTERS = "aäå語😀"  # of one to four bytes, two of them with the same first byte
 
 
-def test_training_splits_at_hyphens_and_counts_tokens():
-    learned = reference_trainer.learn({"linja-auto": 500, "talo": 7}, 1.0, seed=0)
-    assert learned.lexicon.counts == {"linja": 500, "-": 500, "auto": 500, "talo": 7}
+@given(
+    st.dictionaries(
+        st.text(LETTERS, min_size=1, max_size=3) | st.sampled_from(["a" * 30, "ä" * 31]),
+        st.integers(1, 3),  # few values, for many ties
+        min_size=1,
+    ),
+    st.lists(st.text(LETTERS + "ж", min_size=1) | st.sampled_from(["a" * 61, "ä" * 31])),
+)
+def test_ties_and_unknown_characters_fall_as_in_the_package(counts, words):
+    model = morfessor.BaselineModel()
+    model.load_data((count, morph) for morph, count in counts.items())
+    expected = [model.viterbi_segment(word, addcount=0)[0] for word in words]
+    assert Lexicon(counts, sum(counts.values())).segment(words) == expected
 
 
-@pytest.mark.parametrize(("words", "alpha"), [(144_000_000, 0.001), (1_200_000, 0.03), (50, 1)])
-def test_alpha_follows_the_corpus(words, alpha):
-    assert reference_trainer.default_alpha(words) == alpha
+@pytest.mark.parametrize("morphs", [{}, {"a": 0}, {"a": "1"}, []])
+def test_a_damaged_lexicon_is_refused(tmp_path, morphs):
+    value = {"format": 1, "words": 1, "characters": "", "morphs": morphs}
+    (tmp_path / "lexicon.json").write_text(json.dumps(value))
+    with pytest.raises(InputError, match="is damaged"):
+        Lexicon.load(str(tmp_path))

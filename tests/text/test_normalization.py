@@ -1,10 +1,11 @@
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from morphlm.settings import NormalizeSettings
 from morphlm.text.normalization import Normalizer
-from morphlm.text.split import is_validation
+from morphlm.text.split import in_validation
 
 normalize = Normalizer(NormalizeSettings())
 
@@ -48,9 +49,23 @@ def test_normalising_twice_changes_nothing(text):
     assert normalize(normalize(text)) == normalize(text)
 
 
+@given(
+    st.builds(NormalizeSettings, **dict.fromkeys(NormalizeSettings.model_fields, st.booleans())),
+    st.lists(
+        st.text()
+        | st.lists(st.sampled_from([*"aİΣ1.-’ \t\u0308\u00ad\u3164", "<s>", "<UNK>"])).map("".join)
+    ),
+)
+def test_working_by_distinct_pieces_equals_working_by_lines(settings, lines):
+    normalizer = Normalizer(settings)
+    for some in (lines[::2], lines):
+        assert normalizer.lines(some).to_pylist() == list(map(normalizer, some))
+
+
 def test_the_split_has_its_size_and_follows_the_seed():
-    first, second = (
-        {n for n in range(20_000) if is_validation(f"lause {n}", 0.1, s)} for s in (0, 1)
-    )
-    assert len(first) == pytest.approx(2000, abs=150)
-    assert len(first & second) == pytest.approx(200, abs=60)
+    sentences = pa.array(f"lause {n}" for n in range(200_000))
+    first, second = (in_validation(sentences, 0.1, seed) for seed in (0, 1))
+    assert first.sum() == pytest.approx(20_000, abs=450)
+    assert (first & second).sum() == pytest.approx(2000, abs=150)
+    assert (first[1:] & first[:-1]).sum() == pytest.approx(2000, abs=150)
+    assert in_validation(sentences[777:900], 0.1, 0).tolist() == first[777:900].tolist()

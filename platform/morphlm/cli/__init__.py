@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from morphlm import console
-from morphlm.cli import experiments, scores, text
+from morphlm.cli import experiments, morphs, scores, text
 from morphlm.errors import InputError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for _command in (
     experiments.prepare,
     experiments.ui,
     text.normalize,
+    morphs.learn_morphs,
     text.segment,
     text.join,
     scores.score,

@@ -47,7 +47,10 @@ def prepare(recipe: RecipeName, overrides: Overrides = None) -> None:
 
     with _resumable():
         plan = experiment.prepare(load_recipe(recipe, parse_overrides(overrides or ())))
-    for name, stage in [("lexicon", plan.lexicon), *plan.tokens.items()]:
+    stages = {"lexicon": plan.lexicon, "statistics": plan.statistics}
+    stages |= {str(marking): stage for marking, stage in plan.tokens.items()}
+    stages |= {f"text {marking}": stage for marking, stage in plan.marked_text.items()}
+    for name, stage in stages.items():
         print(name, storage.redacted(stage.folder), sep="\t")
 
 

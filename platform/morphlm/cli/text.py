@@ -1,45 +1,46 @@
 """`normalize`, `segment` and `join`. They import neither torch nor Ray."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from morphlm import console
-from morphlm.cli.streams import MARKED_INPUT_HELP, File, MarkedInput, read_lines, write_lines
-from morphlm.settings import InputMarking, MarkingName, NormalizeSettings
+from morphlm.cli.streams import (
+    MARKED_INPUT_HELP,
+    File,
+    MarkedInput,
+    Skip,
+    Sources,
+    find_sources,
+    normalize_settings,
+    read_lines,
+    write_lines,
+    write_strings,
+)
+from morphlm.settings import InputMarking, MarkingName
 
-Step = StrEnum("Step", list(NormalizeSettings.model_fields))  # type: ignore[misc]
 
-
-def normalize(
-    sources: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[FILE]...", help="Files, folders or globs. Default: standard input."
-        ),
-    ] = None,
-    skip: Annotated[list[Step] | None, typer.Option(help="A step to turn off. Repeatable.")] = None,
-    marking: MarkedInput = None,
-) -> None:
+def normalize(sources: Sources = None, skip: Skip = None, marking: MarkedInput = None) -> None:
     """Print one normalised sentence per line."""
-    from morphlm.text.files import find_files
     from morphlm.text.normalization import Normalizer
 
-    normalizer = Normalizer(NormalizeSettings(**{step.value: False for step in skip or ()}))
-    files = [file for s in sources or ["-"] for file in ([s] if s == "-" else find_files([s]))]
-    dropped = 0
-    for file in files:
+    normalizer, dropped = Normalizer(normalize_settings(skip)), 0
+    for file in find_sources(sources):
         for lines in read_lines(file, marking):
-            sentences = list(filter(None, map(normalizer, lines)))
+            sentences = normalizer.sentences(lines)
             dropped += len(lines) - len(sentences)
-            write_lines(sentences)
+            write_strings(sentences)
     if dropped:
         console.note(f"lines without words dropped: {dropped:,}")
 
 
 def segment(
-    folder: Annotated[str, typer.Argument(metavar="DIR", help="A model or lexicon folder.")],
+    folder: Annotated[
+        str,
+        typer.Argument(
+            metavar="DIR", help="A model or lexicon folder, or a Morfessor segmentation file."
+        ),
+    ],
     file: File = None,
     marking: Annotated[
         MarkingName | None, typer.Option(help="Default: the model's, or else +m+.")
@@ -50,21 +51,22 @@ def segment(
     """Split words into marked morphs, one line out per line in."""
     from morphlm import storage
     from morphlm.models import description
-    from morphlm.subwords.lexicon import Lexicon
-    from morphlm.subwords.marked_text import segmenter
+    from morphlm.subwords.learning.given import open_lexicon
+    from morphlm.subwords.marked_text import Marker
     from morphlm.subwords.markings import MARKINGS
     from morphlm.text.normalization import Normalizer, load_settings
 
-    lexicon = Lexicon.load(folder)
+    lexicon, is_ours = open_lexicon(folder), storage.is_folder(folder)
     if marking is None:
-        is_model = storage.exists(storage.join(folder, description.FILE))
+        is_model = is_ours and storage.exists(storage.join(folder, description.FILE))
         marking = description.Description.load(folder).marking if is_model else "+m+"
-    mark = segmenter(lexicon, MARKINGS[marking])
-    normalizer = Normalizer(load_settings(folder))
+    normalizer = Normalizer(load_settings(folder) if is_ours else normalize_settings(None))
+    marker = Marker(lexicon, MARKINGS[marking])
+    mark = marker.after(normalizer) if normalize else marker.verbatim
     # Without normalising, the text is taken as it is, so that `join` can restore any of it.
     given = input_marking or (None if normalize else "none")
     for lines in read_lines(file, given, "--input-marking"):
-        write_lines(map(mark, map(normalizer, lines) if normalize else lines))
+        write_strings(mark(lines))
 
 
 def join(

@@ -4,7 +4,7 @@ Modules that import Ray are imported only once it is connected. A run with nothi
 dry run and most errors therefore never wait for it.
 """
 
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import TYPE_CHECKING
 
 from morphlm import console, storage
@@ -20,11 +20,13 @@ if TYPE_CHECKING:
 
 
 def prepare(recipe: Recipe) -> Plan:
-    """Corpus to token shards."""
+    """Corpus to token shards, with its statistics."""
     plan = _announce(recipe, train=False)
-    if not plan.is_finished():
-        with cluster.connect():
-            _prepare(plan)
+    from morphlm.pipeline.record import recording
+
+    with nullcontext() if plan.is_finished() else cluster.connect(), recording(plan) as record:
+        _prepare(plan)
+        record.prepared()
     return plan
 
 
@@ -70,17 +72,23 @@ def _announce(recipe: Recipe, *, train: bool) -> Plan:
 def _prepare(plan: Plan) -> None:
     if plan.is_prepared():
         return
-    from morphlm.pipeline import checks, lexicon, sentences, tokens
+    from morphlm.pipeline import checks, lexicon, marked_text, sentences, statistics, tokens
 
     unread = [text for text in plan.texts if not text.stage.is_finished()]
-    files = [file for text in unread for file in text.files]
+    files = [file.location for text in unread for file in text.files]
+    if plan.given_lexicon and not plan.lexicon.is_finished():
+        files.append(plan.given_lexicon.location)
     checks.check_cluster(plan.output, plan.recipe.wait_seconds, files)
     for text in unread:
         sentences.read_sentences(text, plan.recipe)
     if not plan.lexicon.is_finished():
-        lexicon.learn_lexicon(plan)
+        lexicon.make_lexicon(plan)
     if markings := [name for name, stage in plan.tokens.items() if not stage.is_finished()]:
         tokens.segment(plan, markings)
+    if markings := [name for name, stage in plan.marked_text.items() if not stage.is_finished()]:
+        marked_text.write_marked_text(plan, markings)
+    if not plan.statistics.is_finished():
+        statistics.gather_statistics(plan)
 
 
 def _train_and_score(arms: list[Arm], plan: Plan, placement: Placement, record: "Record") -> None:

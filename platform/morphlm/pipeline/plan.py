@@ -2,23 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from morphlm import console, storage
 from morphlm.errors import InputError
 from morphlm.models.description import Description
-from morphlm.pipeline.stages import Stage
+from morphlm.pipeline.stages import InputFile, Stage
 from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES
 from morphlm.settings import InputMarking, MarkingName, ModelName, Recipe
-from morphlm.subwords.marked_text import unmarked
+from morphlm.subwords.learning.given import check_lexicon
+from morphlm.subwords.marked_input import unmarked
 from morphlm.subwords.markings import MARKINGS
 from morphlm.text.files import find_files
 from morphlm.text.lines import Block, read_blocks
-from morphlm.text.normalization import Normalizer
+from morphlm.text.normalization import Normalizer, load_settings
 from morphlm.training.task import CHECKPOINTS_FOLDER
 
 # Every setting of a model is part of its stage's name but these, which leave the weights alone.
-# Of the recipe's top level, `output`, `workers`, `device`, `wait_seconds` and `tracking_uri` are
-# in no name; a test holds this to be the whole list.
+# Of the recipe's top level, `output`, `workers`, `device`, `wait_seconds`, `block_bytes` and
+# `tracking_uri` are in no name; a test holds this to be the whole list.
 _NOT_IN_A_NAME = {"train": {"checkpoint_every", "log_every"}}
 
 
@@ -27,13 +29,16 @@ class Text:
     """The corpus or the test text."""
 
     key: str
-    files: list[str]
-    marking: InputMarking | None
+    files: list[InputFile]
     stage: Stage
 
+    @property
+    def splits(self) -> tuple[str, ...]:
+        return ("train", "validation") if self.key == "corpus" else ("test",)
 
-def read_text(file: str, key: str, marking: InputMarking | None) -> Iterator[Block]:
-    return unmarked(read_blocks(file), marking, f"{key}_marking={{}}")
+
+def read_text(blocks: Iterator[Block], key: str, marking: InputMarking | None) -> Iterator[Block]:
+    return unmarked(blocks, marking, f"{key}_marking={{}}")
 
 
 @dataclass(frozen=True)
@@ -61,13 +66,20 @@ class Plan:
     output: str
     texts: list[Text]
     """The corpus, then the test text if there is one."""
+    given_lexicon: InputFile | None
     lexicon: Stage
     tokens: dict[MarkingName, Stage]
+    marked_text: dict[MarkingName, Stage]
+    statistics: Stage
     arms: list[Arm]
 
     @property
     def corpus(self) -> Text:
         return self.texts[0]
+
+    @property
+    def lexicon_title(self) -> str:
+        return "read lexicon" if self.given_lexicon else "learn morphs"
 
     def is_prepared(self) -> bool:
         return all(stage.is_finished() for _, stage in self._preparation())
@@ -78,9 +90,12 @@ class Plan:
     def _preparation(self) -> Iterator[tuple[str, Stage]]:
         for text in self.texts:
             yield f"read {text.key}", text.stage
-        yield "learn morphs", self.lexicon
+        yield self.lexicon_title, self.lexicon
         for marking, stage in self.tokens.items():
             yield f"segment {marking}", stage
+        for marking, stage in self.marked_text.items():
+            yield f"write text {marking}", stage
+        yield "statistics", self.statistics
 
     def stages(self) -> Iterator[tuple[str, Stage]]:
         yield from self._preparation()
@@ -113,45 +128,65 @@ def make_plan(recipe: Recipe, *, train: bool = True) -> Plan:
     texts = [_text(recipe, output, "corpus")]
     if recipe.test:
         texts.append(_text(recipe, output, "test"))
-        for file, content in zip(texts[1].files, texts[1].stage.inputs["test"], strict=True):
-            if content in texts[0].stage.inputs["corpus"]:
-                console.warn(f"{storage.redacted(file)} is both test text and part of the corpus")
+        for file in texts[1].files:
+            if file.fingerprint in texts[0].stage.inputs["corpus"]:
+                name = storage.redacted(file.location)
+                console.warn(f"{name} is both test text and part of the corpus")
     corpus = texts[0].stage
 
-    settings = recipe.model_dump(include={"subwords", "data_seed"})
-    lexicon = Stage(output, "lexicons", "morfessor", settings, {"corpus": corpus.key})
-    inputs = {"corpus": corpus.key, "lexicon": lexicon.key}
+    given, lexicon = _lexicon(recipe, corpus)
+    inputs: dict[str, Any] = {"corpus": corpus.key, "lexicon": lexicon.key}
     tokens = {
         marking: Stage(output, "tokens", MARKINGS[marking].slug, {"marking": marking}, inputs)
         for marking in recipe.markings
     }
+    inputs = {text.key: text.stage.key for text in texts} | {"lexicon": lexicon.key}
+    marked_text = {
+        marking: Stage(output, "text", stage.name, stage.settings, inputs)
+        for marking, stage in tokens.items()
+        if recipe.marked_text
+    }
+    inputs = inputs | {"tokens": sorted(stage.key for stage in tokens.values())}
+    statistics = Stage(output, "statistics", "corpus", {}, inputs)
     splits = dict(zip(("validation", "test"), (text.stage for text in texts), strict=False))
     arms = [
         _arm(recipe, model, marking, tokens[marking], splits)
         for model in (recipe.models if train else ())
         for marking in recipe.markings
     ]
-    return Plan(recipe, output, texts, lexicon, tokens, arms)
+    return Plan(recipe, output, texts, given, lexicon, tokens, marked_text, statistics, arms)
 
 
 def _text(recipe: Recipe, output: str, key: str) -> Text:
     sources = getattr(recipe, key)
-    files = [storage.absolute(file) for file in find_files(sources, outside=output)]
+    files = [InputFile.of(file) for file in find_files(sources, outside=output)]
     names = {"normalize", f"{key}_marking"}
     if key == "corpus":
         names |= {"data_seed", "validation_fraction"}
-    inputs = {key: [storage.fingerprint(file) for file in files]}
+    inputs = {key: [file.fingerprint for file in files]}
     stage = Stage(output, "sentences", key, recipe.model_dump(include=names), inputs)
-    text = Text(key, files, getattr(recipe, f"{key}_marking"), stage)
 
-    normalize = Normalizer(recipe.normalize)
-    blocks = (block for file in files for block in read_text(file, key, text.marking))
+    normalize, marking = Normalizer(recipe.normalize), getattr(recipe, f"{key}_marking")
+    blocks = (x for file in files for x in read_text(read_blocks(file.location), key, marking))
     if not any(any(map(normalize, block.lines)) for block in blocks):
         where = ", ".join(map(storage.redacted, sources))
         raise InputError(
             where, "is empty: it has no words", f"Set {key} to text, a sentence a line"
         )
-    return text
+    return Text(key, files, stage)
+
+
+def _lexicon(recipe: Recipe, corpus: Stage) -> tuple[InputFile | None, Stage]:
+    inputs = {"corpus": corpus.key}
+    if not recipe.lexicon:
+        settings = recipe.model_dump(include={"subwords", "data_seed"})
+        return None, Stage(corpus.output, "lexicons", "morfessor", settings, inputs)
+    given = InputFile.of(check_lexicon(recipe.lexicon))
+    if storage.is_folder(recipe.lexicon) and load_settings(recipe.lexicon) != recipe.normalize:
+        name = storage.redacted(recipe.lexicon)
+        console.warn(f"{name} was learned with other normalisation steps than this recipe's")
+    inputs["lexicon"] = given.fingerprint
+    return given, Stage(corpus.output, "lexicons", "given", {}, inputs)
 
 
 def _arm(

@@ -26,9 +26,8 @@ class Record:
         """The results of each finished arm, by its title."""
 
     def prepared(self) -> None:
-        figures = {"lexicon": self._plan.lexicon.summary()}
-        figures |= {text.key: text.stage.summary() for text in self._plan.texts}
-        self._parent.log_figures(flatten(figures))
+        figures = flatten(self._plan.statistics.summary())
+        self._parent.log_figures({k: v for k, v in figures.items() if not isinstance(v, str)})
 
     def training(self, arm: Arm) -> None:
         self._child(arm).start()

@@ -2,73 +2,56 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache, partial
-from itertools import compress
-from typing import Any
+from dataclasses import dataclass
+from functools import lru_cache
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import ray.data
-from ray.data.block import BlockMetadata
 
 from morphlm import console, storage
 from morphlm.errors import InputError
+from morphlm.pipeline import word_counts
 from morphlm.pipeline.plan import Text, read_text
-from morphlm.settings import InputMarking, Recipe
+from morphlm.pipeline.tasks import run_each
+from morphlm.settings import Recipe
 from morphlm.tables import write_table
-from morphlm.text.normalization import UNKNOWN_WORD, Normalizer
-from morphlm.text.split import is_validation
+from morphlm.text.lines import BLOCK_BYTES
+from morphlm.text.normalization import Normalizer
+from morphlm.text.parts import Span, divide
+from morphlm.text.split import in_validation
+from morphlm.text.words import count_words
 
+DROP_REASONS = {"blank": "blank", "without_words": "without words"}
 
-class TextFiles(ray.data.Datasource):
-    """Streams each file as rows of (shard name, lines).
-
-    Ray's `read_text` holds a whole file in memory and also ends lines at U+0085, U+2028 and form
-    feeds.
-    """
-
-    def __init__(self, text: Text) -> None:
-        super().__init__()
-        self._text = text
-
-    def estimate_inmemory_data_size(self) -> None:
-        return None
-
-    def get_read_tasks(self, parallelism: int, *_: Any, **__: Any) -> list[ray.data.ReadTask]:
-        unknown = BlockMetadata(num_rows=None, size_bytes=None, input_files=None, exec_stats=None)
-        key, marking = self._text.key, self._text.marking
-        return [
-            ray.data.ReadTask(partial(_rows, index, file, key, marking), unknown)
-            for index, file in enumerate(self._text.files)
-        ]
-
-
-def _rows(index: int, file: str, key: str, marking: InputMarking | None) -> Iterator[pa.Table]:
-    for block in read_text(file, key, marking):
-        # Names sort in (file, line) order whichever task finishes first, and a task that is run
-        # again overwrites its own shards, so no row is doubled.
-        name = f"{index:06}-{block.first_line:012}.parquet"
-        yield pa.table({"shard": [name], "lines": ["\n".join(block.lines)]})
+_normalizer = lru_cache(maxsize=1)(Normalizer)  # a worker keeps its known words from task to task
 
 
 def read_sentences(text: Text, recipe: Recipe) -> None:
     stage, totals = text.stage, Counter[str]()
     storage.remove(stage.folder)
-    write = partial(_write_shards, stage.folder, recipe, text.key == "corpus")
-    rows = ray.data.read_datasource(TextFiles(text), override_num_blocks=len(text.files))
+    sizes = [(file.location, file.size) for file in text.files]
+    parts = divide(sizes, recipe.block_bytes)
+    buckets = word_counts.buckets_for(sum(size for _, size in sizes), recipe.block_bytes)
+    reader = _Reader(stage.folder, recipe, text.key, buckets)
     with console.progress(f"read {text.key}") as update:
-        for row in rows.map(write).iter_rows():
-            totals.update({name: int(count) for name, count in row.items()})
-            update(None, f"{totals['lines']:,} lines")
+        for counted in run_each(reader.read, list(enumerate(parts))):
+            totals.update(counted)
+            update(totals["parts"] / len(parts) or None, f"{totals['lines']:,} lines")
+        for file in text.files:
+            file.check_unchanged()
         if text.key == "corpus":
             _check_split(totals, recipe)
-    stage.finish(totals)
-    splits = ("train", "validation") if text.key == "corpus" else ("test",)
-    for split in splits:
+    del totals["parts"]
+    if text.key == "corpus":
+        with console.progress("merge counts") as update:
+            totals["distinct_words"] = word_counts.merge(stage.folder, buckets, update)
+    stage.finish(dict(sorted(totals.items())))
+    for split in text.splits:
         sentences, words = totals[f"{split}_sentences"], totals[f"{split}_words"]
         console.note(f"  {split}: {sentences:,} sentences, {words:,} words")
-    if totals["empty_lines"]:
-        console.note(f"  lines without words dropped: {totals['empty_lines']:,}")
+    if drops := [
+        f"{n:,} {why}" for k, why in DROP_REASONS.items() if (n := totals[f"dropped_{k}"])
+    ]:
+        console.note(f"  lines dropped: {', '.join(drops)}")
 
 
 def _check_split(totals: Counter[str], recipe: Recipe) -> None:
@@ -82,30 +65,54 @@ def _check_split(totals: Counter[str], recipe: Recipe) -> None:
             )
 
 
-_normalizer = cache(Normalizer)  # a worker keeps its known words from block to block
+@dataclass(frozen=True)
+class _Reader:
+    """What a task does. Ray's `read_text` holds a whole file, and ends lines at U+2028 too."""
 
+    folder: str
+    recipe: Recipe
+    key: str
+    buckets: int
 
-def _write_shards(
-    folder: str, recipe: Recipe, is_corpus: bool, row: dict[str, Any]
-) -> dict[str, int]:
-    lines = row["lines"].split("\n")
-    sentences = list(filter(None, map(_normalizer(recipe.normalize), lines)))
-    splits = {"test": sentences}
-    if is_corpus:
-        held = [is_validation(s, recipe.validation_fraction, recipe.data_seed) for s in sentences]
-        splits = {
-            "train": list(compress(sentences, (not flag for flag in held))),
-            "validation": list(compress(sentences, held)),
-        }
-    totals = {"lines": len(lines), "empty_lines": len(lines) - len(sentences)}
-    for split, chosen in splits.items():
-        column = pa.array(chosen, pa.large_string())
-        words = pc.split_pattern(column, " ").flatten()
-        totals |= {f"{split}_sentences": len(chosen), f"{split}_words": len(words)}
-        if chosen:
-            write_table(storage.join(folder, split, row["shard"]), pa.table({"text": column}))
-        if chosen and split == "train":
-            counted = words.filter(pc.not_equal(words, UNKNOWN_WORD)).value_counts()
-            counts = pa.table(counted.flatten(), names=["word", "count"])
-            write_table(storage.join(folder, "counts", row["shard"]), counts)
-    return totals
+    def read(self, numbered: tuple[int, list[Span]]) -> Iterator[dict[str, int]]:
+        part, spans = numbered
+        for number, (sentences, totals) in enumerate(self._shards(spans)):
+            # Names sort in the text's order, whichever task finishes first.
+            yield totals | self._write(f"{part:08}-{number:06}.parquet", sentences)
+        yield {"parts": 1}
+
+    def _shards(self, spans: list[Span]) -> Iterator[tuple[pa.Array, dict[str, int]]]:
+        normalizer, size = _normalizer(self.recipe.normalize), self.recipe.block_bytes
+        marking = getattr(self.recipe, f"{self.key}_marking")
+        waiting, totals = [], Counter[str]()
+        for span in spans:
+            for block in read_text(span.read(min(size, BLOCK_BYTES)), self.key, marking):
+                waiting.append(normalizer.sentences(block.lines))
+                dropped = len(block.lines) - len(waiting[-1])
+                blank = block.lines.count("") + sum(map(str.isspace, block.lines)) if dropped else 0
+                totals.update(
+                    lines=len(block.lines),
+                    dropped_blank=blank,
+                    dropped_without_words=dropped - blank,
+                )
+                # A byte range is one shard. What unpacks to more than that is several.
+                if not span.byte_range and sum(some.nbytes for some in waiting) >= size:
+                    yield pa.concat_arrays(waiting), dict(totals)
+                    waiting, totals = [], Counter()
+        if waiting:
+            yield pa.concat_arrays(waiting), dict(totals)
+
+    def _write(self, name: str, sentences: pa.Array) -> dict[str, int]:
+        splits, totals = {"test": sentences}, dict[str, int]()
+        if self.key == "corpus":
+            held = in_validation(sentences, self.recipe.validation_fraction, self.recipe.data_seed)
+            splits = {"train": sentences.filter(~held), "validation": sentences.filter(held)}
+        for split, chosen in splits.items():
+            counts = count_words(chosen)
+            words = int(counts["count"].to_numpy().sum())
+            totals |= {f"{split}_sentences": len(chosen), f"{split}_words": words}
+            if len(chosen):
+                write_table(storage.join(self.folder, split, name), pa.table({"text": chosen}))
+            if len(chosen) and split == "train":
+                word_counts.write_partial(self.folder, name, counts, self.buckets)
+        return totals

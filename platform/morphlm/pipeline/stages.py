@@ -6,9 +6,10 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from morphlm import storage
+from morphlm.errors import InputError
 from morphlm.recipe import flatten
 
 MANIFEST = "manifest.json"
@@ -16,7 +17,38 @@ FORMAT = 1
 
 # Raise a kind's number when a fix changes what it writes: its stages, and all later ones, then
 # get new names.
-REVISIONS = {"sentences": 1, "lexicons": 1, "tokens": 1, "models": 1, "scores": 1}
+REVISIONS = {
+    "sentences": 2,
+    "lexicons": 2,
+    "tokens": 1,
+    "text": 1,
+    "statistics": 1,
+    "models": 1,
+    "scores": 1,
+}
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A user's file, as it was when a stage was named after it."""
+
+    location: str
+    size: int
+    changed: str
+    fingerprint: str
+
+    @classmethod
+    def of(cls, location: str) -> Self:
+        return cls(
+            storage.absolute(location), *storage.stamp(location), storage.fingerprint(location)
+        )
+
+    def check_unchanged(self) -> None:
+        """Call once it is read, or a stage could hold other text than its name stands for."""
+        was_touched = storage.stamp(self.location) != (self.size, self.changed)
+        if was_touched and storage.fingerprint(self.location) != self.fingerprint:
+            remedy = "Run again once it is finished"
+            raise InputError(storage.redacted(self.location), "changed while it was read", remedy)
 
 
 @dataclass(frozen=True)

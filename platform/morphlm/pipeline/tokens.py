@@ -1,54 +1,72 @@
 """Stage three, on Ray Data: shards of sentences to shards of token ids, for each marking."""
 
+import uuid
 from collections import Counter
-from functools import lru_cache, partial
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
 
-import ray.data
+import numpy as np
 
 from morphlm import console, storage
 from morphlm.pipeline.plan import Plan
+from morphlm.pipeline.tasks import run_each
 from morphlm.settings import MarkingName
 from morphlm.subwords.lexicon import Lexicon
 from morphlm.subwords.markings import MARKINGS
-from morphlm.subwords.tokenizer import Tokenizer
+from morphlm.subwords.tokenizer import Segmenter, Tokenizer
+from morphlm.subwords.tokens import UNKNOWN, Tokens
 from morphlm.tables import read_table, write_table
 
-SPLITS = ("train", "validation")
+
+@dataclass(frozen=True)
+class Encoder:
+    """Shards to tokens. A worker loads the lexicon once, and keeps the words that it has seen."""
+
+    lexicon: str
+    markings: tuple[MarkingName, ...]
+    # A long-lived worker must not take a folder that was made again for the one that it knows.
+    _use: uuid.UUID = field(default_factory=uuid.uuid4)
+
+    def __call__(self, shard: str) -> Iterator[tuple[MarkingName, Tokens]]:
+        segmenter, tokenizers = _load(self)
+        pieces = segmenter(read_table(shard)["text"])
+        for marking, tokenizer in zip(self.markings, tokenizers, strict=True):
+            yield marking, tokenizer.mark(pieces)
+
+
+@lru_cache(maxsize=1)
+def _load(encoder: Encoder) -> tuple[Segmenter, list[Tokenizer]]:
+    lexicon = Lexicon.load(encoder.lexicon)
+    return Segmenter(lexicon), [Tokenizer(lexicon, MARKINGS[name]) for name in encoder.markings]
+
+
+def count_tokens(split: str, tokens: Tokens) -> dict[str, int]:
+    unknown = int(np.count_nonzero(tokens.ids == UNKNOWN))
+    return {f"{split}_tokens": len(tokens.ids), f"{split}_unknown_tokens": unknown}
 
 
 def segment(plan: Plan, markings: list[MarkingName]) -> None:
     folders = {marking: plan.tokens[marking].folder for marking in markings}
     for folder in folders.values():
         storage.remove(folder)
-    shards = [{"split": s, "shard": file} for s in SPLITS for file in plan.corpus.stage.files(s)]
-    write = partial(_write_shards, plan.lexicon.folder, folders)
-    rows = ray.data.from_items(shards, override_num_blocks=len(shards)).flat_map(write)
+    encode = Encoder(plan.lexicon.folder, tuple(markings))
+
+    def write(shard: str) -> Iterator[tuple[MarkingName, dict[str, int]]]:
+        split, name = shard.split("/")[-2:]
+        for marking, tokens in encode(shard):
+            write_table(storage.join(folders[marking], split, name), tokens.to_table())
+            yield marking, count_tokens(split, tokens)
+
+    shards = [file for split in plan.corpus.splits for file in plan.corpus.stage.files(split)]
     totals = {marking: Counter[str]() for marking in markings}
     with console.progress("segment") as update:
-        for number, row in enumerate(rows.iter_rows(), 1):
-            totals[row["marking"]][f"{row['split']}_tokens"] += int(row["tokens"])
+        for number, (marking, counted) in enumerate(run_each(write, shards), 1):
+            totals[marking].update(counted)
             update(number / len(shards) / len(markings), f"{len(shards):,} shards in all")
-    for marking, tokenizer in _tokenizers(plan.lexicon.folder, tuple(markings)).items():
+    lexicon = Lexicon.load(plan.lexicon.folder)
+    for marking, counted in totals.items():
+        tokenizer = Tokenizer(lexicon, MARKINGS[marking])
         tokenizer.save(folders[marking])
-        size, tokens = len(tokenizer.vocabulary), totals[marking]["train_tokens"]
-        plan.tokens[marking].finish({"vocabulary": size, **totals[marking]})
-        console.note(f"  {marking}: vocabulary {size:,}, {tokens:,} training tokens")
-
-
-@lru_cache(maxsize=1)
-def _tokenizers(folder: str, markings: tuple[MarkingName, ...]) -> dict[MarkingName, Tokenizer]:
-    lexicon = Lexicon.load(folder)  # shared, so that one segmentation serves every marking
-    return {marking: Tokenizer(lexicon, MARKINGS[marking]) for marking in markings}
-
-
-def _write_shards(
-    lexicon: str, folders: dict[MarkingName, str], row: dict[str, Any]
-) -> list[dict[str, Any]]:
-    sentences = read_table(row["shard"])["text"].combine_chunks()
-    name, written = row["shard"].rpartition("/")[2], []
-    for marking, tokenizer in _tokenizers(lexicon, tuple(folders)).items():
-        tokens = tokenizer.encode(sentences)
-        write_table(storage.join(folders[marking], row["split"], name), tokens.to_table())
-        written.append({"marking": marking, "split": row["split"], "tokens": len(tokens.ids)})
-    return written
+        summary = {"vocabulary": len(tokenizer.vocabulary), **dict(sorted(counted.items()))}
+        plan.tokens[marking].finish(summary)

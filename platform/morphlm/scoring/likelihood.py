@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from morphlm.arrays import Array, offsets_of
 from morphlm.models.network import CausalNetwork
 from morphlm.scoring.batching import device_of, like_lengths, target_logprobs
-from morphlm.subwords.tokens import END, PAD, Array, Tokens, offsets_of
+from morphlm.subwords.tokens import END, PAD, Tokens
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,11 @@
 import numpy as np
 import torch
 
+from morphlm.arrays import Array
 from morphlm.models.network import MaskedNetwork
 from morphlm.scoring.batching import device_of, like_lengths, target_logprobs
 from morphlm.settings import Masking
-from morphlm.subwords.tokens import END, MASK, PAD, START, Array, Tokens
+from morphlm.subwords.tokens import END, MASK, PAD, START, Tokens
 
 
 def sentence_logprobs(network: MaskedNetwork, tokens: Tokens, masking: Masking = "token") -> Array:

@@ -14,7 +14,7 @@ from morphlm.models.network import CausalNetwork, MaskedNetwork
 from morphlm.scoring import likelihood, pseudo_likelihood
 from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES, SCORES
 from morphlm.settings import Device, InputMarking, Masking
-from morphlm.subwords.marked_text import unmarked
+from morphlm.subwords.marked_input import unmarked
 from morphlm.subwords.tokens import UNKNOWN
 from morphlm.text.lines import Block
 from morphlm.text.normalization import Normalizer

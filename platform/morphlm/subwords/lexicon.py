@@ -1,56 +1,66 @@
-"""The morph lexicon, and the Viterbi search that segments a word with it."""
+"""The morph lexicon."""
 
-import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
+import numpy as np
+import pyarrow as pa
+
 from morphlm import storage
+from morphlm.arrays import as_strings
+from morphlm.subwords.viterbi import FIRST, LAST, PLACES, Viterbi
 
 FILE = "lexicon.json"
 FORMAT = 1
-LONGEST_MORPH = 30  # the limit of `morfessor-segment`
 
 
 class Lexicon:
     """A unigram model of morphs: their counts in a corpus of `words` running words."""
 
-    def __init__(self, counts: Mapping[str, int], words: int) -> None:
+    def __init__(self, counts: Mapping[str, int], words: int, characters: str = "") -> None:
+        """`characters` are the corpus's, which may be more than the morphs hold."""
         self.counts = dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
         self.words = words
-        # A word's end is an event too, hence `words` in the total.
-        self._log_total = math.log(sum(counts.values()) + words)
-        self._costs = {morph: self._log_total - math.log(n) for morph, n in counts.items()}
-        self.segment = functools.lru_cache(maxsize=1 << 19)(self._viterbi)
+        self.characters = "".join(sorted(set(characters).union(*counts)))
+        self.morphs = [*self.counts, *(x for x in self.characters if x not in counts)]
+        """With each character that is no morph, so that only an unseen one is unknown."""
 
-    def _viterbi(self, word: str) -> tuple[str, ...]:
-        """The likeliest morphs. Sums and ties fall as in Morfessor with smoothing 0."""
-        last_resort = len(word) * self._log_total + 1.0  # a lone character that is no morph
-        costs, starts = [0.0], [0]
-        for end in range(1, len(word) + 1):
-            best, best_start = math.inf, 0
-            for start in range(max(0, end - LONGEST_MORPH), end):
-                cost = self._costs.get(word[start:end], last_resort if start == end - 1 else None)
-                if cost is not None and costs[start] + cost < best:
-                    best, best_start = costs[start] + cost, start
-            costs.append(best)
-            starts.append(best_start)
-        morphs, end = [], len(word)
-        while end:
-            morphs.append(word[starts[end] : end])
-            end = starts[end]
-        return tuple(reversed(morphs))
+    @cached_property
+    def viterbi(self) -> Viterbi:
+        # A word's end is an event too, hence `words` in the total.
+        log_total = math.log(sum(self.counts.values()) + self.words)
+        costs = np.full(len(self.morphs), np.inf)
+        costs[: len(self.counts)] = [log_total - math.log(n) for n in self.counts.values()]
+        return Viterbi(self.morphs, costs, log_total)
+
+    def piece(self, piece: int) -> tuple[str, bool, bool]:
+        """What `viterbi`'s number stands for: a morph, and whether it is first and last."""
+        number, place = divmod(piece, PLACES)
+        beyond = number - len(self.morphs)
+        morph = self.morphs[number] if beyond < 0 else chr(beyond)
+        return morph, bool(place & FIRST), bool(place & LAST)
+
+    def segment(self, words: Sequence[str] | pa.Array) -> list[list[str]]:
+        pieces, firsts = self.viterbi(as_strings(words))
+        morphs = [self.piece(piece)[0] for piece in pieces.tolist()]
+        return [morphs[start:end] for start, end in pairwise(firsts.tolist())]
 
     def save(self, folder: str) -> None:
-        value = {"format": FORMAT, "words": self.words, "morphs": self.counts}
-        storage.write_json(storage.join(folder, FILE), value)
+        value = {"words": self.words, "characters": self.characters, "morphs": self.counts}
+        storage.write_json(storage.join(folder, FILE), {"format": FORMAT, **value})
 
     @classmethod
     def load(cls, folder: str) -> Self:
-        remedy = "Give a model folder, or the lexicon folder that `morphlm prepare` prints"
+        remedy = "Give a model folder, or a lexicon folder from `learn-morphs` or `prepare`"
         location = storage.require(folder, FILE, remedy)
         value = storage.read_json(location, FORMAT)
         try:
-            return cls(value["morphs"], value["words"])
+            lexicon = cls(value["morphs"], value["words"], value["characters"])
+            if min(lexicon.words, *lexicon.counts.values()) < 1:
+                raise ValueError("a count is below 1")
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise storage.damaged(location, repr(error)) from None
+        return lexicon

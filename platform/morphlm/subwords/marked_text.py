@@ -1,66 +1,74 @@
-"""Text with marks in it: writing it, and noticing or joining it when it arrives as input."""
+"""Writing text as marked morphs."""
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
-from morphlm.errors import InputError
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from morphlm.arrays import Array, as_strings, bytes_of, concatenated, joined
 from morphlm.subwords.lexicon import Lexicon
-from morphlm.subwords.markings import MARKINGS, SPACES, Marking
-from morphlm.text.lines import Block
-from morphlm.text.normalization import is_unknown_word, without_sentence_tags
+from morphlm.subwords.markings import BOUNDARY, Marking
+from morphlm.text.normalization import Normalizer, is_unknown_word, without_sentence_tags
+from morphlm.text.words import WordMemo, spaced
 
-# Letters only: `c++ +358` and `2 +3` are ordinary text.
-_LETTER = r"[^\W\d_]"
-_CONTINUATION = re.compile(rf"\S[ \t]\+{_LETTER}")
-_PAIRED_MARKS = re.compile(rf"{_LETTER}\+[ \t]\+{_LETTER}")
-# In segmented text a tenth to a half of the tokens continue a word; in prose almost none seem to.
-_MARKED_SHARE = 0.03
+_SPACES = re.compile(r"(\s+)")
 
 
-def segmenter(lexicon: Lexicon, marking: Marking) -> Callable[[str], str]:
-    """A function that marks a line's words, such that `marking.join` gives the line back."""
+class Marker:
+    """Marks the words of lines, such that `marking.join` gives each line back."""
 
-    @functools.lru_cache(maxsize=1 << 19)
-    def mark(part: str) -> str:
-        if not part.strip() or is_unknown_word(part):
-            return part
-        return " ".join(marking.mark(lexicon.segment(part)))
+    def __init__(self, lexicon: Lexicon, marking: Marking) -> None:
+        self._lexicon, self._marking = lexicon, marking
+        self._spell = functools.cache(lambda piece: marking.spell(*lexicon.piece(piece)))
+        self._memo = WordMemo(self._between_spaces)
 
-    return lambda line: "".join(map(mark, SPACES.split(without_sentence_tags(line))))
+    def __call__(self, lines: Sequence[str] | pa.Array) -> pa.LargeStringArray:
+        return self._shared(self._memo.rewrite(lines))
 
+    def verbatim(self, lines: Sequence[str]) -> pa.LargeStringArray:
+        """For raw lines, of which only `<s>` and `</s>` are lost."""
+        return self(list(map(without_sentence_tags, lines)))
 
-def unmarked(blocks: Iterable[Block], marking: str | None, setting: str) -> Iterator[Block]:
-    """One file's blocks as words: joined if `marking` names one, refused if they need it to.
+    def after(self, normalizer: Normalizer) -> Callable[[Sequence[str]], pa.LargeStringArray]:
+        """A function that normalises lines and marks them, in one pass over their words."""
 
-    With the marking `none`, plus signs are text. `setting` is how the caller's user gives a
-    marking, with `{}` in the marking's place.
-    """
-    # Under `+m` a right-hand mark would stay in the word, so that mistake is refused as well.
-    evidence = {None: _CONTINUATION, "+m": _PAIRED_MARKS}.get(marking)
-    marks = tokens = 0
-    for block in blocks:
-        if evidence:
-            text = "\n".join(block.lines)
-            tokens += text.count(" ") + len(block.lines)
-            found = len(evidence.findall(text)) if "+" in text else 0
-            marks += found
-            if found and marks >= _MARKED_SHARE * tokens:
-                raise _already_marked(block, evidence, setting)
-        if marking in MARKINGS:
-            join = MARKINGS[marking].join
-            yield replace(block, lines=[join(without_sentence_tags(x)) for x in block.lines])
-        else:
-            yield block
+        def work(texts: pa.LargeStringArray) -> tuple[Array, Array]:
+            return spaced(self._memo.rewrite(normalizer.pieces(texts)))
 
+        memo = WordMemo(work)
+        return lambda lines: self._shared(memo.rewrite(lines))
 
-def _already_marked(block: Block, evidence: re.Pattern[str], setting: str) -> InputError:
-    index = next(i for i, line in enumerate(block.lines) if evidence.search(line))
-    marking = "+m+" if any(map(_PAIRED_MARKS.search, block.lines)) else "+m"
-    return InputError(
-        f"{block.name}:{block.first_line + index}",
-        f"the text is already segmented, with the marking {marking}",
-        f"Give {setting.format(marking)} to join it, "
-        f"or {setting.format('none')} if its plus signs are text",
-    )
+    def _shared(self, marked: pa.LargeStringArray) -> pa.LargeStringArray:
+        if self._marking.has_boundaries:
+            return pc.replace_substring(marked, f" {BOUNDARY} {BOUNDARY} ", f" {BOUNDARY} ")
+        return marked
+
+    def _between_spaces(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
+        """Nearly all are plain words. Text that is not normalised may hold a tab, say."""
+        marked = self._words(texts)
+        is_odd = [not (x and x.isprintable()) or "<" in x for x in texts.to_pylist()]
+        if any(is_odd):
+            odd: list[list[str]] = [
+                _SPACES.split(text) for text in texts.filter(is_odd).to_pylist()
+            ]
+            words = list({word for parts in odd for word in parts[::2] if word})
+            spelled = dict(zip(words, self._words(as_strings(words)).to_pylist(), strict=True))
+            unknown = list(filter(is_unknown_word, words))
+            spelled |= zip(unknown, self._bounded(as_strings(unknown)).to_pylist(), strict=True)
+            mended = ["".join(spelled.get(part, part) for part in parts) for parts in odd]
+            marked = pc.replace_with_mask(marked, pa.array(is_odd), as_strings(mended))
+        return bytes_of(concatenated(marked, " "))
+
+    def _words(self, words: pa.LargeStringArray) -> pa.LargeStringArray:
+        pieces, firsts = self._lexicon.viterbi(words)
+        coded = pa.array(pieces).dictionary_encode()
+        tokens = as_strings(list(map(self._spell, coded.dictionary.to_numpy().tolist())))
+        lists = pa.LargeListArray.from_arrays(firsts, tokens.take(coded.indices))
+        return self._bounded(joined(lists, " "))
+
+    def _bounded(self, words: pa.LargeStringArray) -> pa.LargeStringArray:
+        if self._marking.has_boundaries:
+            return concatenated(f"{BOUNDARY} ", words, f" {BOUNDARY}")
+        return words

@@ -1,15 +1,19 @@
 """Markings: how a morph's place in its word is written, and how that is undone."""
 
-import functools
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 # Tokens that stand for no morph. Their ids are their places here, in every vocabulary.
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>", "<mask>")
+BOUNDARY = "<w>"
 
-_ESCAPE = re.compile(r"\\([\\+<])")
-SPACES = re.compile(r"(\s+)")
+# While a line is joined, each escape is held as a lone surrogate, which no UTF-8 text has.
+_ESCAPES = {"\\": "\ud800", "+": "\ud801", "<": "\ud802"}
+_LEFT_MARK = r"(?:^\s*|(?<=\S)\s+)\+(?=\S)"
+_RIGHT_MARK = r"\+(?<=\S\+)(?!\S)\s*"
+_NOT_AFTER_A_LEFT_MARK = r"(?<!(?<!\S)\+)"  # `++` is a mark and a plus sign
+_BOUNDARY_TOKEN = re.compile(rf"{BOUNDARY}(?<!\S{BOUNDARY})(?!\S)")
 
 
 @dataclass(frozen=True)
@@ -17,18 +21,20 @@ class Marking:
     name: str
     slug: str
     """The name as it stands in folder names."""
+    marks_left: bool
     marks_right: bool
+
+    @property
+    def has_boundaries(self) -> bool:
+        """Whether a `<w>` token stands on both sides of each word, in place of marks."""
+        return not (self.marks_left or self.marks_right)
 
     def spell(self, morph: str, first: bool, last: bool) -> str:
         """The token for a morph. A backslash protects what would be read as a mark or a tag."""
         text = morph.replace("\\", "\\\\").replace("+", "\\+")
-        if text.lower() in SPECIAL_TOKENS:
+        if text.lower() in SPECIAL_TOKENS or text == BOUNDARY:
             text = "\\" + text
-        return ("" if first else "+") + text + ("+" if self.marks_right and not last else "")
-
-    def mark(self, morphs: Sequence[str]) -> list[str]:
-        last = len(morphs) - 1
-        return [self.spell(morph, i == 0, i == last) for i, morph in enumerate(morphs)]
+        return "+" * (self.marks_left and not first) + text + "+" * (self.marks_right and not last)
 
     def forms(self, morph: str) -> list[str]:
         """The distinct tokens of a morph that is a whole word, or its first, inner or last part."""
@@ -36,31 +42,40 @@ class Marking:
         return list(dict.fromkeys(self.spell(morph, *place) for place in places))
 
     def join(self, line: str) -> str:
-        """The words of a marked line. The white space between words is kept.
+        """The words of a marked line. The white space between words is kept."""
+        escapes = _ESCAPES.items() if "\\" in line else ()
+        for character, held in escapes:
+            line = line.replace(f"\\{character}", held)
+        line = _join_at_boundaries(line) if self.has_boundaries else self._marks.sub("", line)
+        for character, held in escapes:
+            line = line.replace(held, character)
+        return line
 
-        A mark on either side of a gap closes it, since a recogniser's marks need not pair up.
-        """
-        parts = SPACES.split(line)
-        joined, open_right = [], False
-        for space, token in zip(["", *parts[1::2]], parts[::2], strict=True):
-            left, morph, right = _parse(token, self.marks_right)
-            joined.append(morph if left or open_right else space + morph)
-            open_right = right
-        return "".join(joined)
+    @cached_property
+    def _marks(self) -> re.Pattern[str]:
+        """A mark on either side of a gap closes it, since a recogniser's marks need not pair up."""
+        both = rf"{_LEFT_MARK}|{_NOT_AFTER_A_LEFT_MARK}{_RIGHT_MARK}(?:\+(?=\S))?"
+        one = _LEFT_MARK if self.marks_left else _RIGHT_MARK
+        return re.compile(both if self.marks_left and self.marks_right else one)
 
 
-@functools.lru_cache(maxsize=1 << 17)
-def _parse(token: str, marks_right: bool) -> tuple[bool, str, bool]:
-    left = len(token) > 1 and token.startswith("+")
-    body = token[left:]
-    right = marks_right and len(body) > 1 and _ESCAPE.sub("_", body).endswith("+")
-    return left, _ESCAPE.sub(r"\1", body[: len(body) - right]), right
+def _join_at_boundaries(line: str) -> str:
+    """Two words share a `<w>` for one space. Other white space stands between two of them."""
+    parts = _BOUNDARY_TOKEN.split(line)
+    words = map("".join, map(str.split, parts))
+    joined, gap = [], ""
+    for word, part in zip(words, parts, strict=True):
+        joined.append(gap + word if word else part)
+        gap = " " if word else ""
+    return "".join(joined)
 
 
 MARKINGS = {
     marking.name: marking
     for marking in (
-        Marking("+m+", "both", marks_right=True),
-        Marking("+m", "left", marks_right=False),
+        Marking("+m+", "both", marks_left=True, marks_right=True),
+        Marking("+m", "left", marks_left=True, marks_right=False),
+        Marking("m+", "right", marks_left=False, marks_right=True),
+        Marking(BOUNDARY, "boundary", marks_left=False, marks_right=False),
     )
 }

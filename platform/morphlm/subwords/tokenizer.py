@@ -1,6 +1,7 @@
 """The vocabulary of a lexicon under a marking, and the encoding of sentences with it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Self
 
@@ -9,19 +10,37 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from morphlm import storage
+from morphlm.arrays import Array, as_strings, offsets_of
 from morphlm.subwords.lexicon import Lexicon
-from morphlm.subwords.markings import SPECIAL_TOKENS, Marking
-from morphlm.subwords.tokens import UNKNOWN, Tokens, offsets_of, ranges
+from morphlm.subwords.markings import BOUNDARY, SPECIAL_TOKENS, Marking
+from morphlm.subwords.tokens import UNKNOWN, Tokens
+from morphlm.subwords.viterbi import LAST, PLACES
 from morphlm.text.normalization import UNKNOWN_WORD
+from morphlm.text.words import WordMemo
 
 VOCABULARY_FILE = "vocab.txt"
 
 
+class Segmenter:
+    """Normalised sentences to pieces: morphs in their places, which serve every marking."""
+
+    def __init__(self, lexicon: Lexicon) -> None:
+        self._lexicon, self._memo = lexicon, WordMemo(self._pieces)
+
+    def __call__(self, sentences: Sequence[str] | pa.Array) -> Tokens:
+        pieces, word_offsets, firsts = self._memo.expand(as_strings(sentences))
+        word_starts = np.zeros(len(pieces), bool)
+        word_starts[word_offsets[:-1]] = True
+        return Tokens(pieces, word_starts, word_offsets[firsts])
+
+    def _pieces(self, words: pa.LargeStringArray) -> tuple[Array, Array]:
+        # No lexicon has a space, so that makes `<unk>` one unknown piece.
+        return self._lexicon.viterbi(pc.if_else(pc.equal(words, UNKNOWN_WORD), " ", words))
+
+
 def build_vocabulary(lexicon: Lexicon, marking: Marking) -> list[str]:
-    """Every form of every morph and character, so that only an unseen character is unknown."""
-    characters = sorted(set("".join(lexicon.counts)) - lexicon.counts.keys())
-    morphs = chain(lexicon.counts, characters)
-    return [*SPECIAL_TOKENS, *chain.from_iterable(map(marking.forms, morphs))]
+    forms = chain.from_iterable(map(marking.forms, lexicon.morphs))
+    return [*SPECIAL_TOKENS, *[BOUNDARY] * marking.has_boundaries, *forms]
 
 
 class Tokenizer:
@@ -30,31 +49,36 @@ class Tokenizer:
     ) -> None:
         self.lexicon, self.marking = lexicon, marking
         self.vocabulary = vocabulary or build_vocabulary(lexicon, marking)
-        self._ids = {token: index for index, token in enumerate(self.vocabulary)}
+        self._segmenter = Segmenter(lexicon)
 
     def encode(self, sentences: Sequence[str] | pa.Array) -> Tokens:
-        """Encode normalised sentences: segment each distinct word, then gather."""
-        text = pa.array(sentences, pa.large_string())
-        split = pc.split_pattern(pc.if_else(pc.equal(text, ""), None, text), " ")
-        words = split.flatten().dictionary_encode()
-        spellings = [self._encode_word(word) for word in words.dictionary.to_pylist()]
-        table = np.fromiter(chain.from_iterable(spellings), np.int32)
-        table_lengths = np.fromiter(map(len, spellings), np.int64)
+        """Encode normalised sentences."""
+        return self.mark(self._segmenter(sentences))
 
-        which = words.indices.to_numpy()
-        lengths = table_lengths[which]
-        ids = table[ranges(offsets_of(table_lengths)[which], lengths)]
-        word_offsets = offsets_of(lengths)
-        word_starts = np.zeros(len(ids), bool)
-        word_starts[word_offsets[:-1]] = True
-        words_per_sentence = split.value_lengths().fill_null(0).to_numpy()
-        return Tokens(ids, word_starts, word_offsets[offsets_of(words_per_sentence)])
+    def mark(self, pieces: Tokens) -> Tokens:
+        """The tokens for what a `Segmenter` of this lexicon returned."""
+        ids = self._id_of_piece.take(pieces.ids, mode="clip")
+        if not self.marking.has_boundaries:
+            return Tokens(ids, pieces.word_starts, pieces.offsets)
+        # One opens each sentence that has words, and one closes each word.
+        has_words = pieces.lengths > 0
+        places = np.concatenate(
+            [pieces.offsets[:-1][has_words], np.flatnonzero(pieces.ids & LAST) + 1]
+        )
+        places.sort(kind="stable")
+        return Tokens(
+            np.insert(ids, places, self.vocabulary.index(BOUNDARY)),
+            np.insert(pieces.word_starts, places, False),
+            offsets_of(pieces.lengths + pieces.count(pieces.word_starts) + has_words),
+        )
 
-    def _encode_word(self, word: str) -> list[int]:
-        if word == UNKNOWN_WORD:
-            return [UNKNOWN]
-        tokens = self.marking.mark(self.lexicon.segment(word))
-        return [self._ids.get(token, UNKNOWN) for token in tokens]
+    @cached_property
+    def _id_of_piece(self) -> Array:
+        """The last is for the pieces that lie beyond the lexicon's."""
+        ids = {token: index for index, token in enumerate(self.vocabulary)}
+        pieces = map(self.lexicon.piece, range(PLACES * len(self.lexicon.morphs)))
+        known = [ids.get(self.marking.spell(*piece), UNKNOWN) for piece in pieces]
+        return np.array([*known, UNKNOWN], np.int32)
 
     def save(self, folder: str) -> None:
         self.lexicon.save(folder)

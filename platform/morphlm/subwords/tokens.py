@@ -1,27 +1,14 @@
 """Sentences as token ids, in flat arrays."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from morphlm.arrays import Array, offsets_of
 
 PAD, UNKNOWN, START, END, MASK = range(5)  # the ids of `markings.SPECIAL_TOKENS`
-
-
-def offsets_of(lengths: Array) -> Array:
-    """Where each of some consecutive runs begins, and then where the last one ends."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-
-
-def ranges(starts: Array, lengths: Array) -> Array:
-    """`start, start + 1, …` for each start and length, laid end to end."""
-    offsets = offsets_of(lengths)
-    indices: Array = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
-    return indices
 
 
 @dataclass(frozen=True)
@@ -30,7 +17,7 @@ class Tokens:
 
     ids: Array
     word_starts: Array
-    """For each token, whether it is the first of its word."""
+    """For each token, whether it is its word's first morph."""
     offsets: Array
 
     def __len__(self) -> int:

@@ -2,9 +2,12 @@
 
 import codecs
 import io
+import re
 import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -19,6 +22,7 @@ _COMPRESSED = {
     b"\x28\xb5\x2f\xfd": "zstd",
     b"\x50\x2a\x4d\x18": "zstd",  # pzstd begins with a skippable frame
 }
+_LINE_END = re.compile(rb"\r\n?|\n")
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _UNREADABLE = {
     b"\xfd7zXZ": ("is compressed with xz", "Decompress it, or use gzip or zstd"),
@@ -34,27 +38,67 @@ class Block:
     name: str
     first_line: int
     lines: list[str]
+    lines_before: Callable[[], int] = int
+    """The lines that a byte range left out. They are counted only when a message needs them."""
+
+    def where(self, index: int) -> str:
+        return f"{self.name}:{self.lines_before() + self.first_line + index}"
 
 
 def read_blocks(location: str | None, size: int = BLOCK_BYTES) -> Iterator[Block]:
     """Read a file, or standard input if there is none, about `size` bytes at a time."""
-    if location is None:
-        yield from _read(sys.stdin.buffer, "standard input", size)
-        return
+    with nullcontext(sys.stdin.buffer) if location is None else storage.reading(location) as file:
+        name = "standard input" if location is None else storage.redacted(location)
+        yield from _blocks(_decompressed(file, name, size), Block(name, 1, []), at_start=True)
+
+
+def is_plain(location: str) -> bool:
+    """Whether `read_range` can read the file: a compressed one has to be read from its start."""
     with storage.reading(location) as file:
-        yield from _read(file, storage.redacted(location), size)
+        return not file.read(8).startswith((*_COMPRESSED, *_UNREADABLE))
 
 
-def _read(file: BinaryIO, name: str, size: int) -> Iterator[Block]:
-    number = 1
-    for data in whole_lines(_decompressed(file, name, size)):
-        if number == 1:
-            data = data.removeprefix(codecs.BOM_UTF8)
-        lines = _decode(data, name, number).split("\n")
+def read_range(location: str, start: int, end: int, size: int = BLOCK_BYTES) -> Iterator[Block]:
+    """The lines of a plain file that begin at `start` or later, and before `end`."""
+    with storage.reading(location) as file:
+        start, end = _line_start(file, start), _line_start(file, end)
+        first = Block(storage.redacted(location), 1, [], partial(_count_lines, location, start))
+        yield from _blocks(_bytes(file, start, end, size), first, at_start=start == 0)
+
+
+def _line_start(file: BinaryIO, offset: int) -> int:
+    """The first offset from this one on at which a line begins, or else the file's end."""
+    if offset == 0:
+        return 0
+    file.seek(offset - 1)
+    while data := file.read(1 << 14):
+        if found := _LINE_END.search(data + file.read(1) if data.endswith(b"\r") else data):
+            return offset - 1 + found.end()
+        offset += len(data)
+    return offset - 1
+
+
+def _bytes(file: BinaryIO, start: int, end: int, size: int) -> Iterator[bytes]:
+    file.seek(start)
+    while data := file.read(min(size, end - file.tell())):
+        yield data
+
+
+def _count_lines(location: str, end: int) -> int:
+    with storage.reading(location) as file:
+        return sum(data.count(b"\n") for data in whole_lines(_bytes(file, 0, end, BLOCK_BYTES)))
+
+
+def _blocks(pieces: Iterable[bytes], block: Block, at_start: bool) -> Iterator[Block]:
+    """`block` has no lines yet, and says where the pieces begin."""
+    for data in whole_lines(pieces):
+        if at_start:
+            data, at_start = data.removeprefix(codecs.BOM_UTF8), False
+        lines = _decode(data, block).split("\n")
         if not lines[-1]:
             lines.pop()
-        yield Block(name, number, lines)
-        number += len(lines)
+        yield replace(block, lines=lines)
+        block = replace(block, first_line=block.first_line + len(lines))
 
 
 class _Rewound(io.RawIOBase):
@@ -99,7 +143,9 @@ def whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
     for piece in pieces:
         data = piece.removeprefix(b"\n") if after_cr else piece
         after_cr = piece.endswith(b"\r")
-        lines, end, rest = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").rpartition(b"\n")
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        lines, end, rest = data.rpartition(b"\n")
         if end:
             yield b"".join([*unfinished, lines, end])
             unfinished = []
@@ -108,7 +154,7 @@ def whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
         yield last
 
 
-def _decode(data: bytes, name: str, first_line: int) -> str:
+def _decode(data: bytes, block: Block) -> str:
     try:
         text = data.decode()
     except UnicodeDecodeError as error:
@@ -117,13 +163,13 @@ def _decode(data: bytes, name: str, first_line: int) -> str:
         offset = data.find(b"\0")  # valid UTF-8, but the sign of UTF-16 or of no text at all
         if offset < 0:
             return text
-    line = first_line + data.count(b"\n", 0, offset)
+    where = block.where(data.count(b"\n", 0, offset))
     looks_like_utf16 = data.startswith(_UTF16_MARKS) or data.count(b"\0") > len(data) / 4
     if data[offset] == 0 and not looks_like_utf16:
-        raise InputError(f"{name}:{line}", "holds a NUL byte", "Remove it, as with `tr -d '\\0'`")
+        raise InputError(where, "holds a NUL byte", "Remove it, as with `tr -d '\\0'`")
     guess = "UTF-16" if looks_like_utf16 else "WINDOWS-1252"
     raise InputError(
-        f"{name}:{line}",
+        where,
         f"byte 0x{data[offset]:02x} is not UTF-8 text",
         f"Convert the file, for example with `iconv -f {guess} -t UTF-8`",
     )

@@ -1,13 +1,17 @@
 """Normalising a line into words with single spaces between them."""
 
-import functools
 import re
 import unicodedata
+from collections.abc import Sequence
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import regex
 
 from morphlm import storage
+from morphlm.arrays import as_strings, bytes_of, concatenated
 from morphlm.settings import NormalizeSettings
+from morphlm.text.words import WordMemo, spaced
 
 FILE = "normalization.json"
 FORMAT = 1
@@ -15,7 +19,7 @@ UNKNOWN_WORD = "<unk>"
 
 _SENTENCE_TAGS = re.compile(r"(?:</?s>\s*)+")
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
-_PLAIN_PUNCTUATION = str.maketrans({"’": "'", **dict.fromkeys("\u2010\u2011\ufe63\uff0d", "-")})
+_PLAIN_PUNCTUATION = {"’": "'", **dict.fromkeys("\u2010\u2011\ufe63\uff0d", "-")}
 _RUN = r"[\p{L}\p{M}\p{N}§%€$°]+"
 _WORD = regex.compile(rf"<[uU][nN][kK]>|{_RUN}(?:(?:[-:'&]|(?<=\d)[.,](?=\d)){_RUN})*")
 
@@ -39,30 +43,48 @@ def is_unknown_word(word: str) -> bool:
 
 def without_sentence_tags(line: str) -> str:
     """Remove `<s>` and `</s>`. A line that has neither is returned as it is."""
-    parts = _SENTENCE_TAGS.split(line)
+    parts = _SENTENCE_TAGS.split(line) if "s>" in line else [line]
     return line if len(parts) == 1 else " ".join(filter(None, map(str.strip, parts)))
 
 
 class Normalizer:
-    """No step looks across white space, so each distinct piece of a text is worked on once."""
-
     def __init__(self, settings: NormalizeSettings) -> None:
         self.settings = settings
-        self._piece = functools.lru_cache(maxsize=1 << 19)(self._normalize_piece)
+        self._memo = WordMemo(lambda pieces: spaced(self.pieces(pieces)))
 
     def __call__(self, line: str) -> str:
-        return " ".join(filter(None, map(self._piece, line.split())))
+        return self._words(self._characters(line))
 
-    def _normalize_piece(self, piece: str) -> str:
+    def lines(self, lines: Sequence[str]) -> pa.LargeStringArray:
+        """The same for many. No step looks across a space, so each distinct piece is done once."""
+        return self._memo.rewrite(lines)
+
+    def sentences(self, lines: Sequence[str]) -> pa.LargeStringArray:
+        """The lines that have words."""
+        normal = self.lines(lines)
+        return normal.filter(pc.not_equal(normal, ""))
+
+    def pieces(self, pieces: pa.LargeStringArray) -> pa.LargeStringArray:
+        """Normalise each of some texts that hold no space."""
+        text = self._characters(bytes_of(concatenated(pieces, " "))[0].tobytes().decode())
+        return as_strings([x if x.isalpha() else self._words(x) for x in text.split(" ")[:-1]])
+
+    def _characters(self, text: str) -> str:
         steps = self.settings
         if steps.remove_invisible:
-            piece = _INVISIBLE.sub("", piece)
+            text = _INVISIBLE.sub("", text)
         if steps.lowercase:
-            piece = piece.lower()
+            text = text.lower()
         if steps.nfc:  # after the steps above, either of which can leave a letter decomposed
-            piece = unicodedata.normalize("NFC", piece)
+            text = unicodedata.normalize("NFC", text)
         if steps.unify_punctuation:
-            piece = piece.translate(_PLAIN_PUNCTUATION)
-        piece = without_sentence_tags(piece)
-        words = _WORD.findall(piece) if steps.remove_punctuation else piece.split()
+            for fancy, plain in _PLAIN_PUNCTUATION.items():
+                text = text.replace(fancy, plain)
+        return text
+
+    def _words(self, text: str) -> str:
+        find = _WORD.findall if self.settings.remove_punctuation else str.split
+        if "<" not in text:
+            return " ".join(find(text))
+        words = find(without_sentence_tags(text))
         return " ".join(UNKNOWN_WORD if is_unknown_word(word) else word for word in words)

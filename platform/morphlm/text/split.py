@@ -1,9 +1,12 @@
 """The train/validation split."""
 
-import hashlib
+import numpy as np
+import pyarrow as pa
+
+from morphlm.arrays import Array
+from morphlm.text.words import hash_strings
 
 
-def is_validation(sentence: str, fraction: float, seed: int) -> bool:
+def in_validation(sentences: pa.Array, fraction: float, seed: int) -> Array:
     """Decided by the normalised text alone, so duplicates stay together however it is sharded."""
-    digest = hashlib.blake2b(sentence.encode(), digest_size=8, salt=seed.to_bytes(8)).digest()
-    return int.from_bytes(digest) < fraction * 2**64
+    return hash_strings(sentences, seed) < np.uint64(int(fraction * 2**64))

@@ -4,9 +4,10 @@ import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from morphlm.arrays import Array, offsets_of
 from morphlm.models.network import CausalNetwork
 from morphlm.scoring.likelihood import causal_slots
-from morphlm.subwords.tokens import PAD, Array, Tokens, offsets_of
+from morphlm.subwords.tokens import PAD, Tokens
 from morphlm.training.objective import Batch, Objective
 
 

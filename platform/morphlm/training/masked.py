@@ -6,9 +6,10 @@ import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from morphlm.arrays import Array, offsets_of
 from morphlm.models.network import MaskedNetwork
 from morphlm.subwords.markings import SPECIAL_TOKENS
-from morphlm.subwords.tokens import END, MASK, PAD, START, Array, Tokens, offsets_of
+from morphlm.subwords.tokens import END, MASK, PAD, START, Tokens
 from morphlm.training.objective import Batch, Objective
 from morphlm.training.packing import best_fit, cut_long_sentences
 

@@ -7,7 +7,8 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor, nn
 
-from morphlm.subwords.tokens import Array, Tokens
+from morphlm.arrays import Array
+from morphlm.subwords.tokens import Tokens
 
 
 class Batch(NamedTuple):

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from morphlm.subwords.tokens import Array, Tokens
+from morphlm.arrays import Array
+from morphlm.subwords.tokens import Tokens
 
 
 def cut_long_sentences(tokens: Tokens, longest: int) -> Array:

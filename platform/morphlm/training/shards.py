@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from morphlm.subwords.tokens import Tokens, offsets_of
+from morphlm.arrays import offsets_of
+from morphlm.subwords.tokens import Tokens
 from morphlm.tables import read_table
 from morphlm.training.ranks import Ranks
 

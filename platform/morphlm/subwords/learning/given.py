@@ -1,0 +1,30 @@
+"""A lexicon that the user has already: a Morfessor segmentation file, or a folder of ours."""
+
+from morphlm import storage
+from morphlm.errors import InputError
+from morphlm.subwords import lexicon
+from morphlm.subwords.learning.segmentation import Segmentation, read_parts
+from morphlm.subwords.lexicon import Lexicon
+
+
+def open_lexicon(location: str) -> Lexicon:
+    if _is_folder(location):
+        return Lexicon.load(location)
+    read = Segmentation.read(location)
+    return Lexicon(read.morph_counts(), int(read.counts.sum()))
+
+
+def check_lexicon(location: str) -> str:
+    """Refuse at once what is plainly none. Returns the file that holds the lexicon."""
+    if _is_folder(location):
+        Lexicon.load(location)
+        return storage.join(location, lexicon.FILE)
+    next(read_parts(location))
+    return location
+
+
+def _is_folder(location: str) -> bool:
+    if not storage.exists(location):
+        remedy = "Give a model folder, a lexicon folder or a Morfessor segmentation file"
+        raise InputError(storage.redacted(location), "not found", remedy)
+    return storage.is_folder(location)

@@ -1,0 +1,74 @@
+"""Input that is already segmented: joining it, or noticing that it should have been."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from morphlm.errors import InputError
+from morphlm.subwords.markings import BOUNDARY, MARKINGS
+from morphlm.text.lines import Block
+from morphlm.text.normalization import without_sentence_tags
+
+# Letters only: `c++ +358` and `2 +3` are ordinary text. Each pattern begins with its mark, which
+# makes the search several times faster.
+_LETTER = r"[^\W\d_]"
+_SIGNS = {
+    "+m": re.compile(rf"\+(?<=\S[ \t]\+){_LETTER}"),
+    "m+": re.compile(rf"\+(?<={_LETTER}\+)[ \t]\S"),
+    BOUNDARY: re.compile(rf"{BOUNDARY}(?<!\S{BOUNDARY})[ \t]\S"),
+}
+# In segmented text a tenth to a half of the tokens show a sign; in prose almost none seem to.
+_MARKED_SHARE = 0.03
+
+
+def unmarked(blocks: Iterable[Block], marking: str | None, setting: str) -> Iterator[Block]:
+    """One file's blocks as words: joined if `marking` names one, refused if they need it to.
+
+    With the marking `none`, marks are text. `setting` is how the caller's user gives a marking,
+    with `{}` in the marking's place.
+    """
+    undone = {"none": set(_SIGNS), "+m+": {"+m", "m+"}}.get(marking or "", {marking})
+    signs = [sign for name, sign in _SIGNS.items() if name not in undone]
+    marks = tokens = 0
+    for block in blocks:
+        if signs:
+            text = "\n".join(block.lines)
+            tokens += text.count(" ") + len(block.lines)
+            found = sum(len(sign.findall(text)) for sign in signs)
+            marks += found
+            if found and marks >= _MARKED_SHARE * tokens:
+                raise _already_marked(block, signs, setting)
+        if marking in MARKINGS:
+            lines = list(map(without_sentence_tags, block.lines))
+            if marking == BOUNDARY:
+                _check_boundaries(replace(block, lines=lines))
+            yield replace(block, lines=list(map(MARKINGS[marking].join, lines)))
+        else:
+            yield block
+
+
+def _already_marked(block: Block, signs: list[re.Pattern[str]], setting: str) -> InputError:
+    index = next(i for i, x in enumerate(block.lines) if any(sign.search(x) for sign in signs))
+    text = "\n".join(block.lines)
+    found = {name: len(sign.findall(text)) for name, sign in _SIGNS.items()}
+    marking = max(found, key=found.__getitem__)
+    if 2 * min(found["+m"], found["m+"]) >= found[marking]:
+        marking = "+m+"
+    quoted = marking if "{!r}" in setting else shlex.quote(marking)
+    return InputError(
+        block.where(index),
+        f"the text is already segmented, with the marking {marking}",
+        f"Give {setting.format(quoted)} to join it, "
+        f"or {setting.format('none')} if its marks are text",
+    )
+
+
+def _check_boundaries(block: Block) -> None:
+    """Joining would make one word of a whole line that has no boundary in it."""
+    for index, line in enumerate(block.lines):
+        if BOUNDARY not in line and len(line.split()) > 1:
+            cause = f"has several tokens but no {BOUNDARY}"
+            raise InputError(
+                block.where(index), cause, "Name the marking that the text has, if any"
+            )
