@@ -14,9 +14,10 @@ import resource
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
+from tests.benchmarks.support import SHARED, print_row
+
+DATA = SHARED / "data"
 GOLD = ("compounds", "derivations")
 
 
@@ -67,11 +68,8 @@ def main():
         "--every", type=int, default=1, help="take every Nth word, for a quick look"
     )
     options = parser.parse_args()
-    print(
-        "| Trainer | Words | CPU s | Speed | Epochs | MB | Cost | Cost as read back | Morphs |",
-        end="",
-    )
-    print(*(f" Recall, {name} |" for name in GOLD), "\n|---|", "--:|" * 10, sep="", flush=True)
+    titles = ["Trainer", "Words", "CPU s", "Speed", "Epochs", "MB", "Cost", "Cost as read back"]
+    print_row(*titles, "Morphs", *(f"Recall, {name}" for name in GOLD), header=True)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["NUMBA_CACHE_DIR"] = folder
         file, baseline = f"{folder}/segmentation.txt", None
@@ -89,7 +87,7 @@ def main():
             ]
             cells += [f"{megabytes:,.0f}", f"{cost:,.0f} ({cost / baseline[1] - 1:+.2%})"]
             cells += [f"{read_back:,.0f} ({read_back / baseline[2] - 1:+.2%})", f"{morphs:,}"]
-            print("|", " | ".join(map(str, cells + [f"{r:.1%}" for r in recalls])), "|", flush=True)
+            print_row(*cells, *(f"{recall:.1%}" for recall in recalls))
 
 
 if __name__ == "__main__":

@@ -2,9 +2,9 @@
 
     python -m tests.benchmarks.segmenting FOLDER
 
-All three read the same normalised text and start with no word cached. Starting the program is left
-out. SentencePiece has a unigram model of the lexicon's size and only returns ids, where the other
-two write text. FOLDER is for scratch files.
+All three read the same normalised text, start with no word cached, and write segmented text.
+Starting the program is left out. SentencePiece has a unigram model of the lexicon's size. FOLDER is
+for scratch files.
 """
 
 import argparse
@@ -20,13 +20,13 @@ from morphlm.subwords.lexicon import Lexicon
 from tests.benchmarks.support import SHARED, cpu_seconds, print_row, scale_corpus
 
 
-def ours(folder, text):
+def ours(folder, text, *options):
     with (
         (folder / "ours").open("w") as file,
         contextlib.redirect_stdout(file),
         contextlib.suppress(SystemExit),
     ):
-        cli.main(["segment", str(folder), str(text), "--marking", "+m"])
+        cli.main(["segment", str(folder), str(text), "--marking", "+m", *options])
 
 
 def theirs(folder, text):
@@ -35,7 +35,14 @@ def theirs(folder, text):
     return cpu_seconds("morfessor-segment", *options, "-o", folder / "theirs", text)
 
 
-def pieces(model, text):
+def piece_text(model, text, folder):
+    with text.open(encoding="utf-8") as file, (folder / "pieces").open("w") as output:
+        while lines := list(islice(file, 2000)):
+            segmented = model.encode(lines, out_type=str, num_threads=1)
+            output.writelines(" ".join(pieces) + "\n" for pieces in segmented)
+
+
+def piece_ids(model, text):
     with text.open(encoding="utf-8") as file:
         while lines := list(islice(file, 2000)):
             model.encode(lines, num_threads=1)
@@ -64,16 +71,26 @@ def compare(title, source, folder):
         minloglevel=2,
     )
     model = sentencepiece.SentencePieceProcessor(str(folder / "pieces.model"))
-    package = -theirs(folder, word) + theirs(folder, text)
-    sentence_piece, compiled = best_of_three(pieces, model, text), best_of_three(ours, folder, text)
-    whole = cpu_seconds("morphlm", "segment", folder, text, "--marking", "+m")
+    loading = theirs(folder, word)
+    seconds = {
+        "morfessor-segment": theirs(folder, text) - loading,
+        "SentencePiece": best_of_three(piece_text, model, text, folder),
+        "SentencePiece, ids only and no output": best_of_three(piece_ids, model, text),
+        "morphlm segment": best_of_three(ours, folder, text),
+        "morphlm segment --no-normalize": best_of_three(ours, folder, text, "--no-normalize"),
+    }
+    start = cpu_seconds("morphlm", "segment", folder, word)
     with (folder / "ours").open("rb") as one, (folder / "theirs").open("rb") as other:
         differing = sum(a.split() != b.split() for a, b in zip(one, other, strict=True))
     with text.open("rb") as file:
         words = sum(len(line.split()) for line in file)
-    rates = [f"{words / seconds / 1000:,.0f}K" for seconds in (package, sentence_piece, compiled)]
-    ratios = [f"{package / compiled:.0f}×", f"{sentence_piece / compiled:.1f}×"]
-    print_row(title, f"{words:,}", *rates, *ratios, differing, f"{whole - compiled:.1f}")
+    print(
+        f"\n{title}: {words:,} words. Lines unlike Morfessor's: {differing}. Start: {start:.1f} s"
+    )
+    print_row("Program", "Words per CPU s", "Time, as a multiple of the last", header=True)
+    *_, last = seconds.values()
+    for program, taken in seconds.items():
+        print_row(program, f"{words / taken / 1000:,.0f}K", f"{taken / last:.1f}")
 
 
 def main():
@@ -81,8 +98,6 @@ def main():
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
-    titles = ["Text", "Words", "morfessor-segment", "SentencePiece", "morphlm", "Against Morfessor"]
-    print_row(*titles, "Against SentencePiece", "Lines that differ", "Start, CPU s", header=True)
     compare("Real", SHARED / "data" / "finnish" / "modern", folder)
     compare("Synthetic", scale_corpus(folder, 14_400_000, 1_000_000), folder)
 

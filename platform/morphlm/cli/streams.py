@@ -1,7 +1,7 @@
 """What the text and scoring commands share: their input, its options, and their output."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -40,7 +40,7 @@ def find_sources(sources: list[str] | None, outside: str | None = None) -> list[
 
 def read_lines(
     file: str | None, marking: str | None, option: str = "--marking"
-) -> Iterator[list[str]]:
+) -> Iterator[Sequence[str]]:
     """Blocks of lines, with any marks joined or refused."""
     from morphlm.subwords.marked_input import unmarked
     from morphlm.text.lines import read_blocks

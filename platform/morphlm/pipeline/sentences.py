@@ -89,7 +89,7 @@ class _Reader:
             for block in read_text(span.read(min(size, BLOCK_BYTES)), self.key, marking):
                 waiting.append(normalizer.sentences(block.lines))
                 dropped = len(block.lines) - len(waiting[-1])
-                blank = block.lines.count("") + sum(map(str.isspace, block.lines)) if dropped else 0
+                blank = sum(not line.strip() for line in block.lines) if dropped else 0
                 totals.update(
                     lines=len(block.lines),
                     dropped_blank=blank,

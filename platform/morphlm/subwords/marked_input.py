@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from morphlm.errors import InputError
 from morphlm.subwords.markings import BOUNDARY, MARKINGS
-from morphlm.text.lines import Block
+from morphlm.text.lines import Block, text_of
 from morphlm.text.normalization import without_sentence_tags
 
 # Letters only: `c++ +358` and `2 +3` are ordinary text. Each pattern begins with its mark, which
@@ -33,7 +33,7 @@ def unmarked(blocks: Iterable[Block], marking: str | None, setting: str) -> Iter
     marks = tokens = 0
     for block in blocks:
         if signs:
-            text = "\n".join(block.lines)
+            text = text_of(block.lines)
             tokens += text.count(" ") + len(block.lines)
             found = sum(len(sign.findall(text)) for sign in signs)
             marks += found
@@ -50,7 +50,7 @@ def unmarked(blocks: Iterable[Block], marking: str | None, setting: str) -> Iter
 
 def _already_marked(block: Block, signs: list[re.Pattern[str]], setting: str) -> InputError:
     index = next(i for i, x in enumerate(block.lines) if any(sign.search(x) for sign in signs))
-    text = "\n".join(block.lines)
+    text = text_of(block.lines)
     found = {name: len(sign.findall(text)) for name, sign in _SIGNS.items()}
     marking = max(found, key=found.__getitem__)
     if 2 * min(found["+m"], found["m+"]) >= found[marking]:

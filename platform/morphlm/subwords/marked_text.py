@@ -1,15 +1,17 @@
 """Writing text as marked morphs."""
 
-import functools
 import re
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from morphlm.arrays import Array, as_strings, bytes_of, concatenated, joined
 from morphlm.subwords.lexicon import Lexicon
-from morphlm.subwords.markings import BOUNDARY, Marking
+from morphlm.subwords.markings import BOUNDARY, Marking, escaped
+from morphlm.subwords.viterbi import FIRST, LAST, PLACES
+from morphlm.text.lines import text_of
 from morphlm.text.normalization import Normalizer, is_unknown_word, without_sentence_tags
 from morphlm.text.words import WordMemo, spaced
 
@@ -21,7 +23,7 @@ class Marker:
 
     def __init__(self, lexicon: Lexicon, marking: Marking) -> None:
         self._lexicon, self._marking = lexicon, marking
-        self._spell = functools.cache(lambda piece: marking.spell(*lexicon.piece(piece)))
+        self._tokens = self._spelled(lexicon.morphs)
         self._memo = WordMemo(self._between_spaces)
 
     def __call__(self, lines: Sequence[str] | pa.Array) -> pa.LargeStringArray:
@@ -29,7 +31,8 @@ class Marker:
 
     def verbatim(self, lines: Sequence[str]) -> pa.LargeStringArray:
         """For raw lines, of which only `<s>` and `</s>` are lost."""
-        return self(list(map(without_sentence_tags, lines)))
+        has_tags = ">" in text_of(lines) and "s>" in text_of(lines)  # the first is much quicker
+        return self(list(map(without_sentence_tags, lines)) if has_tags else lines)
 
     def after(self, normalizer: Normalizer) -> Callable[[Sequence[str]], pa.LargeStringArray]:
         """A function that normalises lines and marks them, in one pass over their words."""
@@ -48,8 +51,9 @@ class Marker:
     def _between_spaces(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
         """Nearly all are plain words. Text that is not normalised may hold a tab, say."""
         marked = self._words(texts)
-        is_odd = [not (x and x.isprintable()) or "<" in x for x in texts.to_pylist()]
-        if any(is_odd):
+        has_space = pc.invert(pc.utf8_is_printable(texts))  # or a control character
+        is_odd = pc.or_(has_space, pc.or_(pc.equal(texts, ""), pc.starts_with(texts, "<")))
+        if is_odd.true_count:
             odd: list[list[str]] = [
                 _SPACES.split(text) for text in texts.filter(is_odd).to_pylist()
             ]
@@ -58,15 +62,27 @@ class Marker:
             unknown = list(filter(is_unknown_word, words))
             spelled |= zip(unknown, self._bounded(as_strings(unknown)).to_pylist(), strict=True)
             mended = ["".join(spelled.get(part, part) for part in parts) for parts in odd]
-            marked = pc.replace_with_mask(marked, pa.array(is_odd), as_strings(mended))
+            marked = pc.replace_with_mask(marked, is_odd, as_strings(mended))
         return bytes_of(concatenated(marked, " "))
 
     def _words(self, words: pa.LargeStringArray) -> pa.LargeStringArray:
         pieces, firsts = self._lexicon.viterbi(words)
-        coded = pa.array(pieces).dictionary_encode()
-        tokens = as_strings(list(map(self._spell, coded.dictionary.to_numpy().tolist())))
-        lists = pa.LargeListArray.from_arrays(firsts, tokens.take(coded.indices))
-        return self._bounded(joined(lists, " "))
+        tokens, unseen = self._tokens, np.flatnonzero(pieces >= len(self._tokens))
+        if len(unseen):
+            distinct, which = np.unique(pieces[unseen], return_inverse=True)
+            more = [self._marking.spell(*self._lexicon.piece(x)) for x in distinct.tolist()]
+            pieces[unseen] = len(tokens) + which
+            tokens = pa.concat_arrays([tokens, as_strings(more)])
+        return self._bounded(
+            joined(pa.LargeListArray.from_arrays(firsts, tokens.take(pieces)), " ")
+        )
+
+    def _spelled(self, morphs: list[str]) -> pa.LargeStringArray:
+        """The token of each piece."""
+        bare = as_strings(list(map(escaped, morphs)))
+        marks = (self._marking.marks(bool(x & FIRST), bool(x & LAST)) for x in range(PLACES))
+        by_place = pa.concat_arrays([concatenated(left, bare, right) for left, right in marks])
+        return by_place.take(np.arange(len(by_place)).reshape(PLACES, -1).T.ravel())
 
     def _bounded(self, words: pa.LargeStringArray) -> pa.LargeStringArray:
         if self._marking.has_boundaries:

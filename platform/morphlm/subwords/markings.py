@@ -16,6 +16,12 @@ _NOT_AFTER_A_LEFT_MARK = r"(?<!(?<!\S)\+)"  # `++` is a mark and a plus sign
 _BOUNDARY_TOKEN = re.compile(rf"{BOUNDARY}(?<!\S{BOUNDARY})(?!\S)")
 
 
+def escaped(morph: str) -> str:
+    """A backslash protects what would be read as a mark or a tag."""
+    text = morph.replace("\\", "\\\\").replace("+", "\\+")
+    return "\\" + text if text.lower() in SPECIAL_TOKENS or text == BOUNDARY else text
+
+
 @dataclass(frozen=True)
 class Marking:
     name: str
@@ -29,12 +35,13 @@ class Marking:
         """Whether a `<w>` token stands on both sides of each word, in place of marks."""
         return not (self.marks_left or self.marks_right)
 
+    def marks(self, first: bool, last: bool) -> tuple[str, str]:
+        return "+" * (self.marks_left and not first), "+" * (self.marks_right and not last)
+
     def spell(self, morph: str, first: bool, last: bool) -> str:
-        """The token for a morph. A backslash protects what would be read as a mark or a tag."""
-        text = morph.replace("\\", "\\\\").replace("+", "\\+")
-        if text.lower() in SPECIAL_TOKENS or text == BOUNDARY:
-            text = "\\" + text
-        return "+" * (self.marks_left and not first) + text + "+" * (self.marks_right and not last)
+        """The token for a morph."""
+        left, right = self.marks(first, last)
+        return left + escaped(morph) + right
 
     def forms(self, morph: str) -> list[str]:
         """The distinct tokens of a morph that is a whole word, or its first, inner or last part."""

@@ -13,7 +13,8 @@ LONGEST_MORPH = 30  # the limit of `morfessor-segment`
 # A piece is a morph in one of four places in its word: PLACES × the morph's number + these flags.
 PLACES, FIRST, LAST = 4, 1, 2
 
-_EDGE = np.dtype([("key", np.int64), ("morph", np.int64)])
+_EDGE = np.dtype([("key", np.int64), ("cost", np.float64)])
+_HALF, _LOW_HALF = 32, (1 << 32) - 1
 
 
 class Viterbi:
@@ -24,17 +25,19 @@ class Viterbi:
         usable = as_strings([morph if len(morph) <= LONGEST_MORPH else "" for morph in morphs])
         data, offsets = bytes_of(usable)
         # A trie of bytes in one hash table. A node is the place of the edge that leads to it.
-        self._edges = np.full(1 << (3 * len(data)).bit_length(), -1, _EDGE)
-        _build(data, offsets, self._edges)
-        self._costs, self._log_total = costs, log_total
+        size = 1 << (3 * len(data)).bit_length()
+        self._edges, self._morphs = np.empty(size, _EDGE), np.full(size, -1, np.int32)
+        self._edges[:] = -1, np.inf
+        _build(data, offsets, costs, self._edges, self._morphs)
+        self._constants = len(morphs), log_total
 
     def __call__(self, words: pa.LargeStringArray) -> tuple[Array, Array]:
         """The words' pieces end to end, and where each word's begin."""
         data, offsets = bytes_of(words)
         pieces, firsts = np.empty(len(data), np.int32), np.zeros(len(words) + 1, np.int64)
         room = np.diff(offsets).max(initial=0) + 1
-        paths = np.empty(room), np.empty(room, np.int64), np.empty(room, np.int64)
-        _search(self._edges, self._costs, self._log_total, data, offsets, *paths, pieces, firsts)
+        work = np.empty(room), np.zeros(room, np.int64), pieces, firsts
+        _search(self._edges, self._morphs, *self._constants, data, offsets, *work)
         return pieces[: firsts[-1]], firsts
 
 
@@ -43,78 +46,86 @@ def _edge(edges: Array, node: int, byte: int) -> tuple[int, int]:
     """The place where an edge is or would go, and its key. The root is the table's length."""
     key = node << 8 | byte
     place = (key * 0x2545F4914F6CDD1D >> 32) & (len(edges) - 1)
-    while edges[place]["key"] != key and edges[place]["key"] >= 0:
+    while (edges[place]["key"] != key) & (edges[place]["key"] >= 0):
         place = (place + 1) & (len(edges) - 1)
     return place, key
 
 
 @kernel
-def _build(data: Array, offsets: Array, edges: Array) -> None:
-    for morph in range(len(offsets) - 1):
+def _build(data: Array, offsets: Array, costs: Array, edges: Array, morphs: Array) -> None:
+    for morph, cost in enumerate(costs):
         node = len(edges)
         for byte in data[offsets[morph] : offsets[morph + 1]]:
             node, key = _edge(edges, node, byte)
             edges[node]["key"] = key
         if node < len(edges):
-            edges[node]["morph"] = morph
+            edges[node]["cost"], morphs[node] = cost, morph
 
 
 @inlined
-def _character(word: Array, start: int) -> tuple[int, int]:
-    """The code point that begins at a byte, and where it ends."""
-    code, end = int(np.int64(word[start])), start + 1
-    if code >= 0x80:
-        more = 1 + (code >= 0xE0) + (code >= 0xF0)
-        code, end = code & (0x3F >> more), end + more
-        for byte in word[start + 1 : end]:
-            code = code << 6 | byte & 0x3F
-    return code, end
+def _lone_character(edges: Array, morphs: Array, beyond: int, character: Array) -> int:
+    """Its number in the lexicon, or else `beyond` plus its code point."""
+    node, is_found = len(edges), True
+    code = int(character[0] & (0x7F if len(character) == 1 else 0x7F >> len(character)))
+    for place, byte in enumerate(character):
+        node, key = _edge(edges, node, byte)
+        is_found &= edges[node]["key"] == key
+        code = code << 6 | byte & 0x3F if place else code
+    return int(morphs[node]) if is_found and morphs[node] >= 0 else beyond + code
+
+
+@inlined
+def _forward(edges: Array, log_total: float, word: Array, best: Array, steps: Array) -> None:
+    """For each end, the best last step: its start above its node, or above the root's number."""
+    characters = 0
+    for place, byte in enumerate(word):
+        characters += byte & 0xC0 != 0x80
+        best[place + 1] = np.inf
+    last_resort = characters * log_total + 1.0  # more than any morph costs
+    best[0], start = 0.0, 0
+    while start < len(word):  # the earliest start comes first, and keeps a tie
+        node, so_far = len(edges), best[start]
+        for last in range(start, len(word)):
+            node, key = _edge(edges, node, word[np.uint64(last)])
+            if edges[node]["key"] != key:
+                break
+            # Written so that it compiles without a branch, which would be hard to predict.
+            end, cost = np.uint64(last + 1), so_far + edges[node]["cost"]
+            steps[end] += (cost < best[end]) * ((start << _HALF | node) - steps[end])
+            best[end] = min(best[end], cost)
+        byte = word[start]
+        after = start + 1 + (byte >= 0xC0) + (byte >= 0xE0) + (byte >= 0xF0)
+        if so_far + last_resort < best[after]:
+            best[after], steps[after] = so_far + last_resort, start << _HALF | len(edges)
+        start = after
 
 
 @kernel
 def _search(
     edges: Array,
-    costs: Array,
+    morphs: Array,
+    beyond: int,
     log_total: float,
     data: Array,
     offsets: Array,
     best: Array,
-    best_start: Array,
-    best_morph: Array,
+    steps: Array,
     pieces: Array,
     firsts: Array,
 ) -> None:
     for number in range(len(offsets) - 1):
-        word, characters = data[offsets[number] : offsets[number + 1]], 0
-        for byte in word:
-            characters += byte & 0xC0 != 0x80
-        last_resort = characters * log_total + 1.0
-        best[1 : len(word) + 1] = np.inf
-        best[0], start = 0.0, 0
-        while start < len(word):  # the earliest start comes first, and keeps a tie
-            code, next_start = _character(word, start)
-            node = len(edges)
-            for end in range(start + 1, len(word) + 1):
-                morph, cost = -1, np.inf
-                if node >= 0:
-                    place, key = _edge(edges, node, word[end - 1])
-                    node = place if edges[place]["key"] == key else -1
-                    morph = edges[place]["morph"]
-                if morph >= 0:
-                    cost = costs[morph]
-                if end == next_start and cost == np.inf:
-                    morph, cost = morph if morph >= 0 else len(costs) + code, last_resort
-                if best[start] + cost < best[end]:
-                    best[end], best_start[end], best_morph[end] = best[start] + cost, start, morph
-                if node < 0 and end >= next_start:
-                    break
-            start = next_start
-
+        word = data[offsets[number] : offsets[number + 1]]
+        _forward(edges, log_total, word, best, steps)
         end, after = len(word), firsts[number]
         while end:
-            end, after = best_start[end], after + 1
+            end, after = steps[end] >> _HALF, after + 1
         firsts[number + 1], end = after, len(word)
         while end:
+            start, node = steps[end] >> _HALF, steps[end] & _LOW_HALF
+            if node < len(edges):
+                morph = morphs[node]
+            else:
+                morph = _lone_character(edges, morphs, beyond, word[start:end])
             after -= 1
-            place = FIRST * (best_start[end] == 0) + LAST * (end == len(word))
-            pieces[after], end = PLACES * best_morph[end] + place, best_start[end]
+            pieces[after] = PLACES * morph + FIRST * (start == 0) + LAST * (end == len(word))
+            end = start

@@ -1,6 +1,6 @@
 """Word counts: tables of `word` and `count`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -39,7 +39,7 @@ def _summed(tables: list[pa.Table]) -> pa.Table:
     return groups.aggregate([("count", "sum")]).rename_columns({"count_sum": "count"}).cast(SCHEMA)
 
 
-def count_text(blocks: Iterable[list[str]], normalizer: Normalizer, update: Update) -> pa.Table:
+def count_text(blocks: Iterable[Sequence[str]], normalizer: Normalizer, update: Update) -> pa.Table:
     """Count the words of raw lines."""
     index, counts = WordIndex(), np.zeros(0, np.int64)
     for lines in blocks:

@@ -4,15 +4,17 @@ import codecs
 import io
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
 from morphlm import storage
+from morphlm.arrays import strings_of
 from morphlm.errors import InputError
 
 BLOCK_BYTES = 1 << 20
@@ -31,13 +33,44 @@ _UNREADABLE = {
 }
 
 
+class Lines(Sequence[str]):
+    """Lines of valid UTF-8, which reach Arrow without becoming a Python string each."""
+
+    def __init__(self, data: bytes) -> None:
+        """`data` has LF between its lines, and may have one after the last."""
+        self._data = np.frombuffer(data, np.uint8)[: len(data) - data.endswith(b"\n")]
+        self.text = str(self._data.data, "utf-8")
+        self._ends = np.flatnonzero(self._data == ord("\n"))
+
+    def __len__(self) -> int:
+        return len(self._ends) + 1
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._lines[index]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._lines)
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def __arrow_array__(self, type: Any = None) -> pa.LargeStringArray:
+        data, ends = np.delete(self._data, self._ends), self._ends - np.arange(len(self._ends))
+        return strings_of(data, np.concatenate([[0], ends, [len(data)]]))
+
+
+def text_of(lines: Sequence[str]) -> str:
+    return lines.text if isinstance(lines, Lines) else "\n".join(lines)
+
+
 @dataclass(frozen=True)
 class Block:
     """Consecutive lines of one file, without their line ends."""
 
     name: str
     first_line: int
-    lines: list[str]
+    lines: Sequence[str]
     lines_before: Callable[[], int] = int
     """The lines that a byte range left out. They are counted only when a message needs them."""
 
@@ -94,9 +127,9 @@ def _blocks(pieces: Iterable[bytes], block: Block, at_start: bool) -> Iterator[B
     for data in whole_lines(pieces):
         if at_start:
             data, at_start = data.removeprefix(codecs.BOM_UTF8), False
-        lines = _decode(data, block).split("\n")
-        if not lines[-1]:
-            lines.pop()
+            if not data:
+                return
+        lines = _decode(data, block)
         yield replace(block, lines=lines)
         block = replace(block, first_line=block.first_line + len(lines))
 
@@ -154,15 +187,15 @@ def whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
         yield last
 
 
-def _decode(data: bytes, block: Block) -> str:
+def _decode(data: bytes, block: Block) -> Lines:
     try:
-        text = data.decode()
+        lines = Lines(data)
     except UnicodeDecodeError as error:
         offset = error.start
     else:
         offset = data.find(b"\0")  # valid UTF-8, but the sign of UTF-16 or of no text at all
         if offset < 0:
-            return text
+            return lines
     where = block.where(data.count(b"\n", 0, offset))
     looks_like_utf16 = data.startswith(_UTF16_MARKS) or data.count(b"\0") > len(data) / 4
     if data[offset] == 0 and not looks_like_utf16:

@@ -67,7 +67,10 @@ class Normalizer:
     def pieces(self, pieces: pa.LargeStringArray) -> pa.LargeStringArray:
         """Normalise each of some texts that hold no space."""
         text = self._characters(bytes_of(concatenated(pieces, " "))[0].tobytes().decode())
-        return as_strings([x if x.isalpha() else self._words(x) for x in text.split(" ")[:-1]])
+        pieces = pc.split_pattern(as_strings([text]), " ").values[:-1]
+        is_mixed = pc.invert(pc.utf8_is_alpha(pieces))  # letters alone are a word as they are
+        words = list(map(self._words, pieces.filter(is_mixed).to_pylist()))
+        return pc.replace_with_mask(pieces, is_mixed, as_strings(words))
 
     def _characters(self, text: str) -> str:
         steps = self.settings
