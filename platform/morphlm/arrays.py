@@ -18,13 +18,6 @@ def offsets_of(lengths: Array) -> Array:
     return offsets
 
 
-def ranges(starts: Array, lengths: Array) -> Array:
-    """`start, start + 1, …` for each start and length, laid end to end."""
-    offsets = offsets_of(lengths)
-    indices: Array = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
-    return indices
-
-
 def with_room(array: Array, size: int) -> Array:
     """The array if it has that many items, or else a longer one that begins with it."""
     if size <= len(array):

@@ -1,6 +1,7 @@
 """Paths and URIs, fingerprints, atomic writes. A *location* is a string that holds either."""
 
 import hashlib
+import io
 import json
 import os
 import re
@@ -119,6 +120,9 @@ def reading(location: str) -> Iterator[BinaryIO]:
     fs, path = filesystem(location)
     try:
         file = fs.open(path, "rb")
+    except io.UnsupportedOperation:
+        remedy = "Give a file, or use standard input where the command reads that"
+        raise InputError(redacted(location), "is a pipe", remedy) from None
     except OSError as error:
         raise InputError(
             redacted(location),

@@ -13,6 +13,7 @@ _OPTIONS = {
     "write_page_checksum": True,
     "use_dictionary": False,
     "write_statistics": False,
+    "write_batch_size": 1 << 14,
 }
 
 

@@ -43,16 +43,17 @@ def test_text_files_and_counts_give_one_lexicon(cli, sentences):
         assert Path("text", name).read_bytes() == Path("counts", name).read_bytes()
 
 
-def test_the_output_is_not_read_as_text_the_next_time(cli):
+@pytest.mark.parametrize("out", ["out", "."])
+def test_the_output_is_not_read_as_text_the_next_time(cli, out):
     Path("text").write_text("Talo talossa")
     for _ in range(2):
-        assert cli("learn-morphs", ".", "--output", "out", "--skip", "lowercase").returncode == 0
-    assert read_by_the_package("out") == {"Talo": 1, "talossa": 1}
-    assert cli("join", stdin=cli("segment", "out", stdin="Talo!").stdout).stdout == "Talo\n"
+        assert cli("learn-morphs", ".", "--output", out, "--skip", "lowercase").returncode == 0
+    assert read_by_the_package(out) == {"Talo": 1, "talossa": 1}
+    assert cli("join", stdin=cli("segment", out, stdin="Talo!").stdout).stdout == "Talo\n"
 
 
 def test_count_files_are_read_as_tools_write_them(cli):
-    text = "\ufeff# counts\r\n     12 talo\r\n3\t#a\n\n1 talo\n0 ei\n5 <s>\n2 <UNK>\n4 +\n1 Iso"
+    text = "\ufeff# counts\r\n     12 talo\r\n3\t#a\n\n1 talo\n0 ei\n      2 \n5 <s>\n2 <UNK>\n4 +\n1 Iso"
     done = cli("learn-morphs", "--counts", "-", "--output", "out", stdin=text)
     assert read_by_the_package("out") == {"talo": 13, "#a": 3, "+": 4, "Iso": 1}
     assert "are not normalised" in done.stderr
@@ -119,6 +120,14 @@ def test_a_models_lexicon_is_never_replaced(cli, make_model):
     assert (folder / "lexicon.json").read_bytes() == before
 
 
+def test_a_users_own_segmentation_is_never_replaced(cli):
+    Path("segmentation.txt").write_text("40 Helsingi + ssä\n", "utf-8")
+    assert_one_error(cli("learn-morphs", TRAIN, "--output", "."), "is not from learn-morphs")
+    assert "has capitals" in cli("segment", "segmentation.txt", stdin="Helsingissä").stderr
+    done = cli("segment", "segmentation.txt", "--no-normalize", stdin="Helsingissä")
+    assert (done.stdout, done.stderr) == ("Helsingi+ +ssä\n", "")
+
+
 def test_a_pickle_is_refused_with_a_command_that_converts_it(cli):
     model = morfessor.BaselineModel()
     model.load_segmentations([(9, "päässä", ["pää", "ssä"]), (4, "pää", ["pää"])])
@@ -137,6 +146,7 @@ def test_a_pickle_is_refused_with_a_command_that_converts_it(cli):
         ("# nothing\n", "file: is empty"),
         ("1 a + b\n2 a b\n", "file:2: is not a count"),
         ("1 a +\n", "file:1: is not a count"),
+        ("5 talo/STM + ssa/SUF\n", "file:1: has FlatCat's categories"),
         ("0 a\n", "file:1: is not a count"),
         ("talossa\ttalo ssa\n", "file:1: is not a count"),
     ],

@@ -3,6 +3,9 @@
 import gzip
 import json
 import os
+import signal
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
@@ -147,27 +150,47 @@ def test_files_blocks_and_cpus_change_nothing(whole, head, here):
     assert len(list(corpus.glob("counts/*"))) > 3
 
 
+# `morphlm`, killed outright as a stage first reports progress, or else just before it ends.
+DYING = """
+import contextlib, os, signal, sys
+from morphlm import cli, console
+
+title, *arguments = sys.argv[1:]
+progress = console.progress
+
+def die(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+@contextlib.contextmanager
+def fatal():
+    yield die
+    die()
+
+console.progress = lambda name: fatal() if name == title else progress(name)
+cli.main(arguments)
+"""
+
+
 def test_killed_in_each_stage_it_finishes_with_every_row_once(whole, head, here):
-    arguments = ["prepare", *SETTINGS, "corpus=../corpus.txt", "block_bytes=1024"]
-    output, env = here / "runs" / "demo", os.environ | head.attach
-    moments = [
-        ("read corpus", "sentences/corpus-*/train/*.parquet"),
-        ("merge counts", "sentences/corpus-*/counts/*.parquet"),
-        ("learn morphs", "sentences/corpus-*"),
-        ("segment", "tokens/*/train/*.parquet"),
-        ("write marked text", "text/*/*.txt"),
-    ]
-
-    def kill_in(title, written):
-        with started(arguments, here / "log", cwd=here, env=env) as run:
-            begun = f"{title}: started"
-            run.wait_for(lambda: begun in run.output and any(output.glob(written)), title)
-            run.process.kill()
-        assert not any(output.glob("statistics/*/manifest.json"))
-
-    for moment in moments:
-        kill_in(*moment)
-    assert content(prepare(head, here, "block_bytes=4000").stdout) == whole.content
+    for number, (title, stage) in enumerate(
+        [
+            ("read corpus", "sentences"),
+            ("merge counts", "sentences"),
+            ("learn morphs", "lexicons"),
+            ("segment", "tokens"),
+            ("write marked text", "text"),
+            ("examine test", "statistics"),
+        ]
+    ):
+        # With other blocks each time, what a killed run left is not simply written over.
+        command = [sys.executable, "-c", DYING, title, "prepare", *SETTINGS]
+        command += ["corpus=../corpus.txt", f"block_bytes={2000 * (number + 1)}"]
+        done = subprocess.run(
+            command, cwd=here, env=os.environ | head.attach, capture_output=True, timeout=300
+        )
+        assert done.returncode == -signal.SIGKILL, done.stderr.decode()
+        assert not list(here.glob(f"runs/demo/{stage}/*/manifest.json"))
+    assert content(prepare(head, here).stdout) == whole.content
 
 
 def test_a_killed_worker_loses_and_doubles_no_row(whole, head, here):

@@ -111,6 +111,15 @@ def test_a_file_that_changes_after_it_named_a_stage_is_noticed():
         file.check_unchanged()
 
 
+@pytest.mark.parametrize("written", [[], ["train/1", "train/2"], ["train/1", "train/1"]])
+def test_a_shard_too_many_or_too_few_is_noticed(written):
+    stage = plan().corpus.stage
+    storage.write_bytes(f"{stage.folder}/train/1", b"")
+    stage.check_files(["train/1"])
+    with pytest.raises(InputError, match="changed by something else"):
+        stage.check_files(written)
+
+
 def test_the_plan_says_what_is_reused_resumed_or_new_and_why():
     first = plan(models="bert", markings="+m")
     for _, stage in first.stages():

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import morfessor
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from morphlm import InputError
+from morphlm.arrays import as_strings
 from morphlm.settings import NormalizeSettings
 from morphlm.subwords.lexicon import Lexicon
 from morphlm.text.normalization import Normalizer
@@ -17,13 +19,19 @@ from tests.support import learn, shared_data
 AWKWARD = ["жжж", "taloжssa", "a" * 80, "linja-auto", "-", "1.1.2015", "x", "talo" * 30, "語😀a"]
 
 
+def segment(lexicon, words):
+    pieces, firsts = lexicon.viterbi(as_strings(words))
+    morphs = [lexicon.piece(piece)[0] for piece in pieces.tolist()]
+    return [morphs[start:end] for start, end in pairwise(firsts)]
+
+
 def assert_segments_as_the_package(learned, words, folder):
     learned.save(str(folder))
     (folder / "words").write_text("\n".join(words), encoding="utf-8")
     command = [Path(sys.executable).with_name("morfessor-segment"), "-e", "utf-8"]
     command += ["-L", "segmentation.txt", "-o", "out", "words"]
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    ours = list(map(" ".join, Lexicon.load(str(folder)).segment(words)))
+    ours = list(map(" ".join, segment(Lexicon.load(str(folder)), words)))
     assert ours == (folder / "out").read_text(encoding="utf-8").splitlines()
     assert sum(" " in word for word in ours) > len(words) / 2
 
@@ -54,7 +62,7 @@ def test_ties_and_unknown_characters_fall_as_in_the_package(counts, words):
     model = morfessor.BaselineModel()
     model.load_data((count, morph) for morph, count in counts.items())
     expected = [model.viterbi_segment(word, addcount=0)[0] for word in words]
-    assert Lexicon(counts, sum(counts.values())).segment(words) == expected
+    assert segment(Lexicon(counts, sum(counts.values())), words) == expected
 
 
 @pytest.mark.parametrize("morphs", [{}, {"a": 0}, {"a": "1"}, []])

@@ -105,7 +105,7 @@ def test_text_without_boundaries_is_not_joined_into_one_word():
 
 
 def test_plus_signs_in_prose_are_not_marks():
-    lines = ["c++ +358 1+1 +", "lämpötila +5", "a + b"]
+    lines = ["c++ +358 1+1 +", "lämpötila +5", "a + b", "Disney+ on", "luokka A+ ja B+ sekä"]
     assert joined(lines, None) == lines
 
 

@@ -33,7 +33,7 @@ def test_words_with_one_hash_stay_apart(monkeypatch):
 
     monkeypatch.setattr(words, "_split", colliding)
     lines = [f"{n} {n % 7} {n}x" for n in range(500)]
-    counted = words.count_words(as_strings(lines)).to_pydict()
+    counted = counts.count_words(as_strings(lines)).to_pydict()
     assert dict(zip(*counted.values(), strict=True)) == Counter(split(lines))
 
 
@@ -63,10 +63,9 @@ def test_an_interruption_leaves_no_word_half_known():
     assert memo.rewrite(["b a"]).to_pylist() == ["bb aa"]
 
 
-@given(BLOCKS, st.integers(0, 9))
-def test_merged_counts_are_the_totals_in_order(blocks, rows):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(counts, "_ROWS_BEFORE_SUMMING", rows)
-        merged = counts.merge_counts(words.count_words(as_strings([*x, "<unk>"])) for x in blocks)
-    expected = Counter(word for lines in blocks for word in split(lines))
-    assert list(zip(*merged.to_pydict().values(), strict=True)) == sorted(expected.items())
+@given(st.lists(st.lists(st.text("aä😀", min_size=1, max_size=2))))
+def test_merged_counts_are_the_totals_in_order(shards):
+    tables = (counts.count_words(as_strings([" ".join(x), "<unk>"])) for x in shards)
+    merged = counts.merge_counts(tables).to_pydict()
+    expected = Counter(word for shard in shards for word in shard)
+    assert list(zip(*merged.values(), strict=True)) == sorted(expected.items())

@@ -73,7 +73,8 @@ def learn_morphs(
     normalizer = Normalizer(normalize_settings(skip))
     with console.progress("count words") as update:
         if counts is None:
-            files = find_sources(sources, outside=output)
+            own = {storage.absolute(storage.join(output, name)) for name in _own_files()}
+            files = [file for file in find_sources(sources) if storage.absolute(file) not in own]
             blocks = (lines for file in files for lines in read_lines(file, marking))
             table = count_text(blocks, normalizer, update)
         else:
@@ -91,6 +92,15 @@ def learn_morphs(
     learner.report(learned.summary, settings)
 
 
+def _own_files() -> tuple[str, str, str]:
+    """In the order in which they are written."""
+    from morphlm.subwords import lexicon
+    from morphlm.subwords.learning import segmentation
+    from morphlm.text import normalization
+
+    return normalization.FILE, segmentation.FILE, lexicon.FILE
+
+
 def _check_output(output: str) -> None:
     """Before the work, not after it."""
     from morphlm.subwords.tokenizer import VOCABULARY_FILE
@@ -98,6 +108,11 @@ def _check_output(output: str) -> None:
     if any(storage.exists(storage.join(output, x)) for x in (VOCABULARY_FILE, "manifest.json")):
         cause = "is a model or a stage of a run, whose lexicon must stay as it is"
         raise InputError(storage.redacted(output), cause, "Give a new folder as --output")
+    first, *others = (storage.join(output, name) for name in _own_files())
+    for file in others:
+        if storage.exists(file) and not storage.exists(first):
+            cause = "is not from learn-morphs, and would be replaced"
+            raise InputError(storage.redacted(file), cause, "Give another folder as --output")
     storage.check_writable(output)
 
 

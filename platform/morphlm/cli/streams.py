@@ -31,10 +31,10 @@ def normalize_settings(skip: list[Step] | None) -> NormalizeSettings:
     return NormalizeSettings(**{step.value: False for step in skip or ()})
 
 
-def find_sources(sources: list[str] | None, outside: str | None = None) -> list[str]:
+def find_sources(sources: list[str] | None) -> list[str]:
     from morphlm.text.files import find_files
 
-    found = ([s] if s == "-" else find_files([s], outside=outside) for s in sources or ["-"])
+    found = ([s] if s == "-" else find_files([s]) for s in sources or ["-"])
     return [file for files in found for file in files]
 
 

@@ -61,6 +61,8 @@ def segment(
         is_model = is_ours and storage.exists(storage.join(folder, description.FILE))
         marking = description.Description.load(folder).marking if is_model else "+m+"
     normalizer = Normalizer(load_settings(folder) if is_ours else normalize_settings(None))
+    if normalize and not is_ours and lexicon.characters != lexicon.characters.lower():
+        console.warn("the lexicon has capitals, which normalising removes; see --no-normalize")
     marker = Marker(lexicon, MARKINGS[marking])
     mark = marker.after(normalizer) if normalize else marker.verbatim
     # Without normalising, the text is taken as it is, so that `join` can restore any of it.

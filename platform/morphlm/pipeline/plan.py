@@ -181,6 +181,8 @@ def _lexicon(recipe: Recipe, corpus: Stage) -> tuple[InputFile | None, Stage]:
     if not recipe.lexicon:
         settings = recipe.model_dump(include={"subwords", "data_seed"})
         return None, Stage(corpus.output, "lexicons", "morfessor", settings, inputs)
+    if unused := recipe.subwords.model_dump(exclude_defaults=True):
+        console.note(f"not used with lexicon=: {', '.join(f'subwords.{key}' for key in unused)}")
     given = InputFile.of(check_lexicon(recipe.lexicon))
     if storage.is_folder(recipe.lexicon) and load_settings(recipe.lexicon) != recipe.normalize:
         name = storage.redacted(recipe.lexicon)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -14,11 +15,11 @@ from morphlm.pipeline.plan import Text, read_text
 from morphlm.pipeline.tasks import run_each
 from morphlm.settings import Recipe
 from morphlm.tables import write_table
+from morphlm.text.counts import count_words
 from morphlm.text.lines import BLOCK_BYTES
 from morphlm.text.normalization import Normalizer
 from morphlm.text.parts import Span, divide
 from morphlm.text.split import in_validation
-from morphlm.text.words import count_words
 
 DROP_REASONS = {"blank": "blank", "without_words": "without words"}
 
@@ -32,18 +33,23 @@ def read_sentences(text: Text, recipe: Recipe) -> None:
     parts = divide(sizes, recipe.block_bytes)
     buckets = word_counts.buckets_for(sum(size for _, size in sizes), recipe.block_bytes)
     reader = _Reader(stage.folder, recipe, text.key, buckets)
+    parts_done, written = 0, list[str]()
     with console.progress(f"read {text.key}") as update:
-        for counted in run_each(reader.read, list(enumerate(parts))):
-            totals.update(counted)
-            update(totals["parts"] / len(parts) or None, f"{totals['lines']:,} lines")
+        for shard in run_each(reader.read, list(enumerate(parts))):
+            if shard is None:
+                parts_done += 1
+            else:
+                totals.update(shard.totals)
+                written += shard.files
+            update(parts_done / len(parts) or None, f"{totals['lines']:,} lines")
+        stage.check_files(written)
         for file in text.files:
             file.check_unchanged()
         if text.key == "corpus":
             _check_split(totals, recipe)
-    del totals["parts"]
     if text.key == "corpus":
         with console.progress("merge counts") as update:
-            totals["distinct_words"] = word_counts.merge(stage.folder, buckets, update)
+            totals["distinct_words"] = word_counts.merge(stage.folder, written, buckets, update)
     stage.finish(dict(sorted(totals.items())))
     for split in text.splits:
         sentences, words = totals[f"{split}_sentences"], totals[f"{split}_words"]
@@ -65,6 +71,11 @@ def _check_split(totals: Counter[str], recipe: Recipe) -> None:
             )
 
 
+class _Shard(NamedTuple):
+    files: list[str]
+    totals: dict[str, int]
+
+
 @dataclass(frozen=True)
 class _Reader:
     """What a task does. Ray's `read_text` holds a whole file, and ends lines at U+2028 too."""
@@ -74,12 +85,13 @@ class _Reader:
     key: str
     buckets: int
 
-    def read(self, numbered: tuple[int, list[Span]]) -> Iterator[dict[str, int]]:
+    def read(self, numbered: tuple[int, list[Span]]) -> Iterator[_Shard | None]:
+        """Each shard of a part as it is written, and then None."""
         part, spans = numbered
         for number, (sentences, totals) in enumerate(self._shards(spans)):
             # Names sort in the text's order, whichever task finishes first.
-            yield totals | self._write(f"{part:08}-{number:06}.parquet", sentences)
-        yield {"parts": 1}
+            yield self._write(f"{part:08}-{number:06}.parquet", sentences, totals)
+        yield None
 
     def _shards(self, spans: list[Span]) -> Iterator[tuple[pa.Array, dict[str, int]]]:
         normalizer, size = _normalizer(self.recipe.normalize), self.recipe.block_bytes
@@ -102,8 +114,8 @@ class _Reader:
         if waiting:
             yield pa.concat_arrays(waiting), dict(totals)
 
-    def _write(self, name: str, sentences: pa.Array) -> dict[str, int]:
-        splits, totals = {"test": sentences}, dict[str, int]()
+    def _write(self, name: str, sentences: pa.Array, totals: dict[str, int]) -> _Shard:
+        splits, files = {"test": sentences}, []
         if self.key == "corpus":
             held = in_validation(sentences, self.recipe.validation_fraction, self.recipe.data_seed)
             splits = {"train": sentences.filter(~held), "validation": sentences.filter(held)}
@@ -112,7 +124,8 @@ class _Reader:
             words = int(counts["count"].to_numpy().sum())
             totals |= {f"{split}_sentences": len(chosen), f"{split}_words": words}
             if len(chosen):
-                write_table(storage.join(self.folder, split, name), pa.table({"text": chosen}))
+                files.append(f"{split}/{name}")
+                write_table(storage.join(self.folder, files[-1]), pa.table({"text": chosen}))
             if len(chosen) and split == "train":
-                word_counts.write_partial(self.folder, name, counts, self.buckets)
-        return totals
+                files.append(word_counts.write_partial(self.folder, name, counts, self.buckets))
+        return _Shard(files, totals)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -89,6 +89,16 @@ class Stage:
         if manifest is None or (self.inside and not self.inside.is_finished()):
             return False
         return bool(manifest["files"].items() <= storage.sizes(self.folder).items())
+
+    def check_files(self, written: Iterable[str]) -> None:
+        """That the folder has what our tasks wrote and no more, lest a row be lost or doubled."""
+        found = (x for x in storage.sizes(self.folder) if not x.endswith(storage.DRAFT_SUFFIX))
+        if sorted(found) != sorted(written):
+            raise InputError(
+                storage.redacted(self.folder),
+                "was changed by something else while it was written",
+                "Let any other run into this output end, and run again",
+            )
 
     def finish(self, summary: Mapping[str, Any]) -> None:
         """Write the manifest. It comes last because an object store cannot rename a folder."""

@@ -17,6 +17,7 @@ from morphlm.subwords.markings import MARKINGS
 from morphlm.subwords.tokenizer import Segmenter, Tokenizer
 from morphlm.subwords.tokens import UNKNOWN, Tokens
 from morphlm.tables import read_table, write_table
+from morphlm.text.normalization import save_settings
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ def count_tokens(split: str, tokens: Tokens) -> dict[str, int]:
     return {f"{split}_tokens": len(tokens.ids), f"{split}_unknown_tokens": unknown}
 
 
+def _name(shard: str) -> str:
+    """`SPLIT/FILE`, which a shard of tokens takes over from its sentences."""
+    return "/".join(shard.split("/")[-2:])
+
+
 def segment(plan: Plan, markings: list[MarkingName]) -> None:
     folders = {marking: plan.tokens[marking].folder for marking in markings}
     for folder in folders.values():
@@ -53,10 +59,9 @@ def segment(plan: Plan, markings: list[MarkingName]) -> None:
     encode = Encoder(plan.lexicon.folder, tuple(markings))
 
     def write(shard: str) -> Iterator[tuple[MarkingName, dict[str, int]]]:
-        split, name = shard.split("/")[-2:]
         for marking, tokens in encode(shard):
-            write_table(storage.join(folders[marking], split, name), tokens.to_table())
-            yield marking, count_tokens(split, tokens)
+            write_table(storage.join(folders[marking], _name(shard)), tokens.to_table())
+            yield marking, count_tokens(shard.split("/")[-2], tokens)
 
     shards = [file for split in plan.corpus.splits for file in plan.corpus.stage.files(split)]
     totals = {marking: Counter[str]() for marking in markings}
@@ -66,7 +71,9 @@ def segment(plan: Plan, markings: list[MarkingName]) -> None:
             update(number / len(shards) / len(markings), f"{len(shards):,} shards in all")
     lexicon = Lexicon.load(plan.lexicon.folder)
     for marking, counted in totals.items():
+        plan.tokens[marking].check_files(map(_name, shards))
         tokenizer = Tokenizer(lexicon, MARKINGS[marking])
         tokenizer.save(folders[marking])
+        save_settings(folders[marking], plan.recipe.normalize)
         summary = {"vocabulary": len(tokenizer.vocabulary), **dict(sorted(counted.items()))}
         plan.tokens[marking].finish(summary)

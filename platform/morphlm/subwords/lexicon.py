@@ -1,16 +1,13 @@
 """The morph lexicon."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
 from morphlm import storage
-from morphlm.arrays import as_strings
 from morphlm.subwords.viterbi import FIRST, LAST, PLACES, Viterbi
 
 FILE = "lexicon.json"
@@ -43,11 +40,6 @@ class Lexicon:
         morph = self.morphs[number] if beyond < 0 else chr(beyond)
         return morph, bool(place & FIRST), bool(place & LAST)
 
-    def segment(self, words: Sequence[str] | pa.Array) -> list[list[str]]:
-        pieces, firsts = self.viterbi(as_strings(words))
-        morphs = [self.piece(piece)[0] for piece in pieces.tolist()]
-        return [morphs[start:end] for start, end in pairwise(firsts.tolist())]
-
     def save(self, folder: str) -> None:
         value = {"words": self.words, "characters": self.characters, "morphs": self.counts}
         storage.write_json(storage.join(folder, FILE), {"format": FORMAT, **value})
@@ -58,7 +50,7 @@ class Lexicon:
         location = storage.require(folder, FILE, remedy)
         value = storage.read_json(location, FORMAT)
         try:
-            lexicon = cls(value["morphs"], value["words"], value["characters"])
+            lexicon = cls(value["morphs"], value["words"], value.get("characters", ""))
             if min(lexicon.words, *lexicon.counts.values()) < 1:
                 raise ValueError("a count is below 1")
         except (KeyError, TypeError, ValueError, AttributeError) as error:

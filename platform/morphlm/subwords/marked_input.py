@@ -1,22 +1,24 @@
 """Input that is already segmented: joining it, or noticing that it should have been."""
 
-import re
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+
+import regex
 
 from morphlm.errors import InputError
 from morphlm.subwords.markings import BOUNDARY, MARKINGS
 from morphlm.text.lines import Block, text_of
 from morphlm.text.normalization import without_sentence_tags
 
-# Letters only: `c++ +358` and `2 +3` are ordinary text. Each pattern begins with its mark, which
+# `c++ +358`, `2 +3` and `Disney+ on` are ordinary text. Each pattern begins with its mark, which
 # makes the search several times faster.
-_LETTER = r"[^\W\d_]"
 _SIGNS = {
-    "+m": re.compile(rf"\+(?<=\S[ \t]\+){_LETTER}"),
-    "m+": re.compile(rf"\+(?<={_LETTER}\+)[ \t]\S"),
-    BOUNDARY: re.compile(rf"{BOUNDARY}(?<!\S{BOUNDARY})[ \t]\S"),
+    "+m": regex.compile(r"\+(?<=\S[ \t]\+)\p{L}"),
+    "m+": regex.compile(
+        r"\+(?:(?<=(?<!\S)[\p{Ll}\p{Lo}\p{M}]+\+)[ \t]\S|(?<=\p{L}\+)[ \t]\+\p{L})"
+    ),
+    BOUNDARY: regex.compile(rf"{BOUNDARY}(?<!\S{BOUNDARY})[ \t]\S"),
 }
 # In segmented text a tenth to a half of the tokens show a sign; in prose almost none seem to.
 _MARKED_SHARE = 0.03
@@ -48,7 +50,7 @@ def unmarked(blocks: Iterable[Block], marking: str | None, setting: str) -> Iter
             yield block
 
 
-def _already_marked(block: Block, signs: list[re.Pattern[str]], setting: str) -> InputError:
+def _already_marked(block: Block, signs: list[regex.Pattern[str]], setting: str) -> InputError:
     index = next(i for i, x in enumerate(block.lines) if any(sign.search(x) for sign in signs))
     text = text_of(block.lines)
     found = {name: len(sign.findall(text)) for name, sign in _SIGNS.items()}

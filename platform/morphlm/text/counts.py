@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from morphlm.arrays import with_room
+from morphlm.arrays import Array, as_strings, with_room
 from morphlm.console import Update
 from morphlm.errors import InputError
 from morphlm.text.lines import Block, read_blocks
@@ -20,34 +20,48 @@ from morphlm.text.words import WordIndex
 
 SCHEMA = pa.schema({"word": pa.large_string(), "count": pa.int64()})
 _MOST_IN_ALL = 10**15  # leaves room to count morphs in 63 bits
-_ROWS_BEFORE_SUMMING = 1 << 22
+
+
+class Tally:
+    """Running totals of words."""
+
+    def __init__(self) -> None:
+        self.index, self._counts = WordIndex(), np.zeros(0, np.int64)
+
+    def add(self, lines: pa.LargeStringArray, counts: Array | int = 1) -> None:
+        """`counts`, if given, has one for each word of the lines."""
+        numbers, _ = self.index.encode(lines)
+        self._counts = with_room(self._counts, self.index.size)
+        np.add.at(self._counts, numbers, counts)
+
+    def table(self) -> pa.Table:
+        return pa.table([self.index.words(), self._counts[: self.index.size]], schema=SCHEMA)
+
+    def for_learning(self) -> pa.Table:
+        """In order, and without `<unk>`, which is no word."""
+        return self.table().filter(pc.field("word") != UNKNOWN_WORD).sort_by("word")
+
+
+def count_words(sentences: pa.LargeStringArray) -> pa.Table:
+    tally = Tally()
+    tally.add(sentences)
+    return tally.table()
 
 
 def merge_counts(tables: Iterable[pa.Table]) -> pa.Table:
-    """Each word once and in order, with its total. `<unk>` is no word."""
-    waiting, rows = [SCHEMA.empty_table()], 0
+    tally = Tally()
     for table in tables:
-        waiting.append(table)
-        rows += len(table)
-        if rows > max(_ROWS_BEFORE_SUMMING, len(waiting[0])):
-            waiting, rows = [_summed(waiting)], 0
-    return _summed(waiting).filter(pc.field("word") != UNKNOWN_WORD).sort_by("word")
-
-
-def _summed(tables: list[pa.Table]) -> pa.Table:
-    groups = pa.concat_tables(tables).group_by("word", use_threads=False)
-    return groups.aggregate([("count", "sum")]).rename_columns({"count_sum": "count"}).cast(SCHEMA)
+        tally.add(as_strings(table["word"]), table["count"].to_numpy())
+    return tally.for_learning()
 
 
 def count_text(blocks: Iterable[Sequence[str]], normalizer: Normalizer, update: Update) -> pa.Table:
     """Count the words of raw lines."""
-    index, counts = WordIndex(), np.zeros(0, np.int64)
+    tally = Tally()
     for lines in blocks:
-        numbers, _ = index.encode(normalizer.lines(lines))
-        counts = with_room(counts, index.size)
-        np.add.at(counts, numbers, 1)
-        update(None, f"{index.size:,} distinct")
-    return merge_counts([pa.table([index.words(), counts[: index.size]], schema=SCHEMA)])
+        tally.add(normalizer.lines(lines))
+        update(None, f"{tally.index.size:,} distinct")
+    return tally.for_learning()
 
 
 def read_counts(location: str | None) -> pa.Table:
@@ -61,7 +75,9 @@ def _count_tables(location: str | None) -> Iterable[pa.Table]:
         words, counts = [], []
         for index, line in enumerate(block.lines):
             fields = line.split()
-            if not fields or fields[0].startswith("#"):
+            # `uniq -c` counts empty lines too, and writes a space after that count.
+            is_of_nothing = len(fields) == 1 and fields[0].isdecimal() and line.endswith(" ")
+            if not fields or fields[0].startswith("#") or is_of_nothing:
                 continue
             if len(fields) != 2 or not fields[0].isdecimal():
                 remedy = "Write a whole number and then one word, as in `12 talo`"

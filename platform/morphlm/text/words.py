@@ -103,12 +103,6 @@ def spaced(texts: pa.LargeStringArray) -> tuple[Array, Array]:
     return bytes_of(pc.if_else(pc.equal(texts, ""), texts, concatenated(texts, " ")))
 
 
-def count_words(sentences: pa.LargeStringArray) -> pa.Table:
-    index = WordIndex()
-    numbers, _ = index.encode(sentences)
-    return pa.table({"word": index.words(), "count": np.bincount(numbers)})
-
-
 def hash_strings(strings: pa.Array | pa.ChunkedArray, seed: int) -> Array:
     """64 well-mixed bits for each string. Stored splits depend on them."""
     hashes = np.empty(len(strings), np.uint64)

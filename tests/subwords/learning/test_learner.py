@@ -6,6 +6,8 @@ import pytest
 from morphlm import InputError
 from morphlm.subwords.learning import learner
 from morphlm.subwords.learning.size import find_alpha
+from morphlm.subwords.marked_text import Marker
+from morphlm.subwords.markings import MARKINGS
 from tests.support import count_table, learn
 
 TRAINERS = pytest.mark.parametrize("trainer", ["compiled", "reference"])
@@ -80,7 +82,8 @@ def test_a_long_word_is_cut_for_learning_and_segmented_whole(words):
         2,
     ]
     assert learned.summary["long_words"] == 1
-    assert "".join(learned.lexicon.segment([long])[0]) == long
+    [marked] = Marker(learned.lexicon, MARKINGS["+m"])([long]).to_pylist()
+    assert marked.replace(" +", "") == long != marked
 
 
 def test_the_alpha_found_for_a_size_gives_the_same_lexicon(words):

@@ -27,4 +27,6 @@ def _is_folder(location: str) -> bool:
     if not storage.exists(location):
         remedy = "Give a model folder, a lexicon folder or a Morfessor segmentation file"
         raise InputError(storage.redacted(location), "not found", remedy)
+    if location.rpartition("/")[2] == lexicon.FILE:
+        raise InputError(storage.redacted(location), "is part of a folder", "Give that folder")
     return storage.is_folder(location)

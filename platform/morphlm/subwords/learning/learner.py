@@ -98,7 +98,7 @@ def report(summary: dict[str, Any], settings: SubwordSettings) -> None:
             f"at the alphas tried, this text {why}"
         )
     if summary["letters_per_morph"] < _COLLAPSED_LENGTH:
-        remedy = "Raise alpha, or give a size" if is_learned else "Check that it is for this text"
+        remedy = "Give a larger alpha or size" if is_learned else "Check that it is for this text"
         console.warn(
             "the lexicon has collapsed to single letters "
             f"({summary['letters_per_morph']:.2f} letters per morph). {remedy}"

@@ -1,5 +1,6 @@
 """Training words with their morphs, in Morfessor's text format: `count morph + morph`."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ FILE = "segmentation.txt"
 MORPH_LISTS = pa.large_list(pa.large_string())
 
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
+_CATEGORY = re.compile(r"./(PRE|STM|SUF|ZZZ)$")
 _LINES_PER_WRITE = 1 << 18
 _REMEDY = "Give a Morfessor segmentation file, with lines such as `12 talo + ssa`"
 
@@ -64,6 +66,9 @@ def read_parts(location: str) -> Iterator[Segmentation]:
             if not count or len(fields) % 2 or set(fields[2::2]) - {"+"}:
                 cause = "is not a count above zero and a word's morphs"
                 raise InputError(block.where(index), cause, _REMEDY)
+            if not total and all(map(_CATEGORY.search, fields[1::2])):
+                remedy = "Remove them, as with `sed -E 's#/(PRE|STM|SUF|ZZZ)##g'`"
+                raise InputError(block.where(index), "has FlatCat's categories", remedy)
             counts.append(count)
             words.append(fields[1::2])
             total += count
