@@ -53,7 +53,8 @@ def test_the_output_is_not_read_as_text_the_next_time(cli, out):
 
 
 def test_count_files_are_read_as_tools_write_them(cli):
-    text = "\ufeff# counts\r\n     12 talo\r\n3\t#a\n\n1 talo\n0 ei\n      2 \n5 <s>\n2 <UNK>\n4 +\n1 Iso"
+    text = "\ufeff# counts\r\n     12 talo\r\n3\t#a\n\n1 talo\n"
+    text += "0 ei\n      2 \n5 <s>\n2 <UNK>\n4 +\n1 Iso"
     done = cli("learn-morphs", "--counts", "-", "--output", "out", stdin=text)
     assert read_by_the_package("out") == {"talo": 13, "#a": 3, "+": 4, "Iso": 1}
     assert "are not normalised" in done.stderr
