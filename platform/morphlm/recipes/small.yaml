@@ -1,4 +1,4 @@
-# About a million words on a laptop, in about 40 minutes. Give corpus=PATH.
+# About a million words on a laptop, in about 25 minutes. Give corpus=PATH.
 workers: [1, 2]
 
 train:
