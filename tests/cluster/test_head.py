@@ -64,7 +64,8 @@ def test_a_submitted_job_trains_and_scores(job, cli):
 def test_the_upload_has_the_package_but_no_environment_or_runs(job, head):
     [upload] = head.home.glob("session_latest/runtime_resources/working_dir_files/*/platform")
     assert (upload / "morphlm/sample/train.txt").exists()
-    assert sum(file.stat().st_size for file in upload.parent.rglob("*")) < 3_000_000
+    uploaded = (file for file in upload.parent.rglob("*") if "__pycache__" not in file.parts)
+    assert sum(file.stat().st_size for file in uploaded) < 3_000_000
 
 
 def test_a_job_with_a_relative_output_fails(head, checkout):

@@ -120,6 +120,16 @@ def test_a_shard_too_many_or_too_few_is_noticed(written):
         stage.check_files(written)
 
 
+def test_a_finished_stage_keeps_no_draft_of_a_killed_worker():
+    stage = plan().corpus.stage
+    for name in ("1", f".1{storage.DRAFT_SUFFIX}"):
+        storage.write_bytes(f"{stage.folder}/train/{name}", b"rows")
+    stage.check_files(["train/1"])
+    stage.finish({})
+    assert os.listdir(f"{stage.folder}/train") == ["1"]
+    assert stage.is_finished()
+
+
 def test_the_plan_says_what_is_reused_resumed_or_new_and_why():
     first = plan(models="bert", markings="+m")
     for _, stage in first.stages():

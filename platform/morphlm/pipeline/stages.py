@@ -105,10 +105,12 @@ class Stage:
         files = {
             name: size
             for name, size in storage.sizes(self.folder).items()
-            if name != MANIFEST
-            and name.partition("/")[0] not in self.spare
-            and not name.endswith(storage.DRAFT_SUFFIX)
+            if name != MANIFEST and name.partition("/")[0] not in self.spare
         }
+        # A killed worker's draft would double rows for whoever reads a folder of shards whole.
+        for name in [name for name in files if name.endswith(storage.DRAFT_SUFFIX)]:
+            storage.remove(storage.join(self.folder, name))
+            del files[name]
         record = {"finished": time.time(), "summary": summary, "files": files}
         manifest = {"format": FORMAT, **self.identity, **record}
         storage.write_json(storage.join(self.folder, MANIFEST), manifest)
