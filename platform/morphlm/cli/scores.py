@@ -53,7 +53,7 @@ def perplexity(
 
     scorer, totals = Scorer.open(model, device), Totals()
     measure = scorer.measure(masking)
-    sentences = (list(filter(None, map(scorer.normalize, x))) for x in read_lines(file, marking))
+    sentences = map(scorer.normalize.sentences, read_lines(file, marking))
     for scores in scorer.evaluate(sentences, masking):
         totals = totals.plus(scores)
     if not totals.sentences:

@@ -36,7 +36,7 @@ def write_marked_text(plan: Plan, markings: list[MarkingName]) -> None:
     shards = sum(len(file.shards) for file in files)
     with console.progress("write marked text") as update:
         for number, _ in enumerate(run_each(_write, files), 1):
-            update(min(1, number / shards), f"{len(files)} files in all")
+            update(number / shards, f"{len(files)} files in all")
     for marking in markings:
         plan.marked_text[marking].finish({})
 

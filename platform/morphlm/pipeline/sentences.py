@@ -96,10 +96,11 @@ class _Reader:
     def _shards(self, spans: list[Span]) -> Iterator[tuple[pa.Array, dict[str, int]]]:
         normalizer, size = _normalizer(self.recipe.normalize), self.recipe.block_bytes
         marking = getattr(self.recipe, f"{self.key}_marking")
-        waiting, totals = [], Counter[str]()
+        waiting, waiting_bytes, totals = [], 0, Counter[str]()
         for span in spans:
             for block in read_text(span.read(min(size, BLOCK_BYTES)), self.key, marking):
                 waiting.append(normalizer.sentences(block.lines))
+                waiting_bytes += waiting[-1].nbytes
                 dropped = len(block.lines) - len(waiting[-1])
                 blank = sum(not line.strip() for line in block.lines) if dropped else 0
                 totals.update(
@@ -108,9 +109,9 @@ class _Reader:
                     dropped_without_words=dropped - blank,
                 )
                 # A byte range is one shard. What unpacks to more than that is several.
-                if not span.byte_range and sum(some.nbytes for some in waiting) >= size:
+                if not span.byte_range and waiting_bytes >= size:
                     yield pa.concat_arrays(waiting), dict(totals)
-                    waiting, totals = [], Counter()
+                    waiting, waiting_bytes, totals = [], 0, Counter()
         if waiting:
             yield pa.concat_arrays(waiting), dict(totals)
 
