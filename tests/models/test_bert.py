@@ -17,7 +17,7 @@ def test_packed_rows_equal_stock_bert_on_each_sentence_alone(make_model):
     padding = torch.zeros(3, dtype=torch.long)
     ids = torch.cat([*sequences, padding])[None]
     positions = torch.cat([*(torch.arange(len(s)) for s in sequences), padding])[None]
-    packed = ours.logits(ours.hidden(ids, positions)[0, :21])
+    packed = ours.logits(ours.hidden(ids, positions, torch.arange(21)))
     unpacked = torch.cat([stock(sequence[None]).logits[0] for sequence in sequences])
     torch.testing.assert_close(packed, unpacked, atol=1e-4, rtol=0)
 

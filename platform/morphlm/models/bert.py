@@ -1,12 +1,19 @@
-"""transformers' BERT, reading packed rows, with its head applied only where it is asked for."""
+"""BERT: transformers' parameters, with a forward pass that reads packed rows.
 
+Shapes: B rows, T tokens, N chosen positions, D width, H heads, E a head's width.
+"""
+
+import math
 from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 from transformers import BertConfig, BertForMaskedLM
 
 from morphlm.models.bert_start import point_heads_at_neighbours
+from morphlm.models.dropout import dropout
 from morphlm.models.network import MaskedNetwork
 from morphlm.settings import BertSettings, Context
 from morphlm.subwords.tokens import PAD
@@ -48,23 +55,78 @@ class Bert(MaskedNetwork):
     def token_embedding(self) -> Tensor:
         return self.bert.embeddings.word_embeddings.weight
 
+    @property
+    def output_bias(self) -> Tensor:  # type: ignore[override]
+        return self.cls.predictions.bias
+
     @torch.no_grad()
     def inform(self, unigram_logits_V: Tensor) -> None:
-        self.cls.predictions.bias.copy_(unigram_logits_V)
+        self.output_bias.copy_(unigram_logits_V)
         point_heads_at_neighbours(self.bert)
 
     @property
     def window(self) -> int:
         return self.config.max_position_embeddings
 
-    def hidden(self, ids_BT: Tensor, positions_BT: Tensor) -> Tensor:
-        sequence_BT = (positions_BT == 0).cumsum(dim=1)
-        visible_B1TT = sequence_BT[:, None, :, None] == sequence_BT[:, None, None, :]
-        states: Tensor = self.bert(
-            input_ids=ids_BT, position_ids=positions_BT, attention_mask=visible_B1TT
-        ).last_hidden_state
-        return states
+    def hidden(self, ids_BT: Tensor, positions_BT: Tensor, chosen_N: Tensor) -> Tensor:
+        x = self._dropout(self._embed(ids_BT, positions_BT))
+        mask_B1TT = _block_mask(positions_BT, x.dtype)
+        layers = self.bert.encoder.layer
+        for number, layer in enumerate(layers, 1):
+            arguments = (layer, x, mask_B1TT, chosen_N if number == len(layers) else None)
+            if self.recompute and self.training:
+                x = checkpoint(self._layer, *arguments, use_reentrant=False)
+            else:
+                x = self._layer(*arguments)
+        hidden_ND: Tensor = self.cls.predictions.transform(x)
+        return hidden_ND
 
-    def logits(self, hidden_ND: Tensor) -> Tensor:
-        scores: Tensor = self.cls(hidden_ND)
-        return scores
+    def _embed(self, ids: Tensor, positions: Tensor) -> Tensor:
+        tables = self.bert.embeddings
+        places_PD = tables.position_embeddings.weight + tables.token_type_embeddings.weight[0]
+        summed = tables.word_embeddings(ids) + F.embedding(positions, places_PD)
+        x: Tensor = tables.LayerNorm(summed)
+        return x
+
+    def _layer(
+        self, layer: Any, x_BTD: Tensor, mask_B1TT: Tensor, chosen_N: Tensor | None
+    ) -> Tensor:
+        """[B, T, D], or [N, D] at the chosen positions: after attention, positions do not mix."""
+        x, mixed = x_BTD, self._attend(layer.attention.self, x_BTD, mask_B1TT)
+        if chosen_N is not None:
+            x, mixed = (states.flatten(0, 1).index_select(0, chosen_N) for states in (x, mixed))
+        x = self._add(layer.attention.output, mixed, x)
+        return self._add(layer.output, layer.intermediate(x), x)
+
+    def _attend(self, attention: Any, x_BTD: Tensor, mask_B1TT: Tensor) -> Tensor:
+        parts = (attention.query, attention.key, attention.value)
+        weight, bias = torch.cat([p.weight for p in parts]), torch.cat([p.bias for p in parts])
+        H = self.config.num_attention_heads
+        qkv_BT3HE = torch.unflatten(F.linear(x_BTD, weight, bias), -1, (3, H, -1))
+        q_BHTE, k_BHTE, v_BHTE = (part.transpose(1, 2) for part in qkv_BT3HE.unbind(2))
+        rate = self.config.attention_probs_dropout_prob if self.training else 0.0
+        if rate and x_BTD.device.type == "cpu":
+            # The fused kernel has no dropout on a CPU, and what torch falls back to is slow.
+            scores_BHTT = (q_BHTE * q_BHTE.shape[-1] ** -0.5) @ k_BHTE.mT + mask_B1TT
+            mixed_BHTE = dropout(scores_BHTT.softmax(-1), rate, True) @ v_BHTE
+        else:
+            mixed_BHTE = F.scaled_dot_product_attention(q_BHTE, k_BHTE, v_BHTE, mask_B1TT, rate)
+        return mixed_BHTE.transpose(1, 2).flatten(2)
+
+    def _add(self, output: Any, inner: Tensor, residual: Tensor) -> Tensor:
+        """How both of a layer's halves end."""
+        x: Tensor = output.LayerNorm(residual + self._dropout(output.dense(inner)))
+        return x
+
+    def _dropout(self, x: Tensor) -> Tensor:
+        return dropout(x, self.config.hidden_dropout_prob, self.training)
+
+
+def _block_mask(positions_BT: Tensor, dtype: torch.dtype) -> Tensor:
+    """0 within a sequence and −∞ across, in the type that spares each layer converting it."""
+    device = positions_BT.device
+    if torch.is_autocast_enabled(device.type):
+        dtype = torch.get_autocast_dtype(device.type)
+    sequence_BT = (positions_BT == 0).cumsum(dim=1)
+    apart_B1TT = sequence_BT[:, None, :, None] != sequence_BT[:, None, None, :]
+    return torch.zeros_like(apart_B1TT, dtype=dtype).masked_fill_(apart_B1TT, -math.inf)

@@ -7,11 +7,18 @@ from abc import ABC, abstractmethod
 from typing import Any, Self
 
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from morphlm.settings import Context
 
 
 class Network(nn.Module, ABC):
+    output_bias: Tensor
+    """[V]. A subclass gives it as a parameter or as a property."""
+
+    recompute: bool = False
+    """While training, compute each layer again in the backward pass instead of keeping it."""
+
     @classmethod
     @abstractmethod
     def create(cls, settings: Any, vocabulary_size: int, context: Context) -> Self:
@@ -35,9 +42,9 @@ class Network(nn.Module, ABC):
     def inform(self, unigram_logits_V: Tensor) -> None:
         """Give fresh weights what they would otherwise spend their first steps on learning."""
 
-    @abstractmethod
     def logits(self, hidden_ND: Tensor) -> Tensor:
         """Scores over the vocabulary, [N, V]."""
+        return F.linear(hidden_ND, self.token_embedding, self.output_bias)
 
 
 class CausalNetwork(Network):
@@ -63,5 +70,8 @@ class MaskedNetwork(Network):
         """The longest sequence that it reads, its start and end tokens included."""
 
     @abstractmethod
-    def hidden(self, ids_BT: Tensor, positions_BT: Tensor) -> Tensor:
-        """The final states [B, T, D]. A sequence begins at each position 0 and sees only itself."""
+    def hidden(self, ids_BT: Tensor, positions_BT: Tensor, chosen_N: Tensor) -> Tensor:
+        """What `logits` reads, [N, D], at flat indices into B × T. They may repeat, or be none.
+
+        A sequence begins at each position 0 and sees only itself.
+        """

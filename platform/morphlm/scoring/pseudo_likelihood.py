@@ -40,10 +40,10 @@ def sentence_logprobs(network: MaskedNetwork, tokens: Tokens, masking: Masking =
             tokens.ids.take(index_BT, mode="clip"),
         )
         positions_BT = np.where(ids_BT == PAD, 0, position_T)
-        hidden_BTD = network.hidden(_on(device, ids_BT), _on(device, positions_BT))
-        rows_B, column_B = _on(device, np.arange(len(batch))), _on(device, batch - first[batch] + 1)
+        chosen_B = np.arange(len(batch)) * len(position_T) + batch - first[batch] + 1
+        hidden_BD = network.hidden(*(_on(device, a) for a in (ids_BT, positions_BT, chosen_B)))
         targets_B = _on(device, tokens.ids[batch])
-        logprobs[batch] = target_logprobs(network, hidden_BTD[rows_B, column_B], targets_B)
+        logprobs[batch] = target_logprobs(network, hidden_BD, targets_B)
     return np.bincount(sentence, logprobs, len(tokens)).astype(np.float64)
 
 
