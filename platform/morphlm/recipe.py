@@ -12,12 +12,12 @@ from pydantic import ValidationError
 
 from morphlm import storage
 from morphlm.errors import InputError
-from morphlm.settings import MODEL_NAMES, Recipe
+from morphlm.settings import BUDGETS, MODEL_NAMES, Recipe
 
 _BUILT_IN = resources.files("morphlm") / "recipes"
 _REFERENCE = "docs/recipes.md"
-# Two ways to say one thing: an argument for either replaces the file's value for the other.
-_REPLACES = {"subwords.alpha": "subwords.size", "subwords.size": "subwords.alpha"}
+# Ways to say one thing: a later or narrower value for one replaces an earlier value for another.
+_RIVALS = (("alpha", "size"), BUDGETS)
 
 
 class _Entry(NamedTuple):
@@ -69,14 +69,20 @@ def load_recipe(source: str, overrides: Mapping[str, Any] | None = None) -> Reci
         for entry in layer:
             _check_key(entry)
         # `train.X` sets every model's X, and then the same layer's `MODEL.train.X` refines it.
-        for entry in layer:
-            if entry.key.startswith("train."):
-                chosen.update({f"{model}.{entry.key}": entry for model in MODEL_NAMES})
-        for entry in layer:
-            if entry.value is not None and entry.key in _REPLACES:
-                chosen.pop(_REPLACES[entry.key], None)
-        chosen.update({entry.key: entry for entry in layer})
+        shared = [entry for entry in layer if entry.key.startswith("train.")]
+        _lay(chosen, {f"{model}.{entry.key}": entry for entry in shared for model in MODEL_NAMES})
+        _lay(chosen, {entry.key: entry for entry in layer})
     return _validate(chosen, source)
+
+
+def _lay(chosen: dict[str, _Entry], entries: dict[str, _Entry]) -> None:
+    for key, entry in entries.items():
+        group, _, last = key.rpartition(".")
+        for rivals in _RIVALS:
+            if entry.value is not None and last in rivals:
+                for rival in rivals:
+                    chosen.pop(f"{group}.{rival}", None)
+    chosen.update(entries)
 
 
 def describe(recipe: Recipe) -> str:
@@ -84,7 +90,7 @@ def describe(recipe: Recipe) -> str:
     values = recipe.model_dump(mode="json", exclude={"train"})
     for key in ("corpus", "test"):
         values[key] = [storage.redacted(location) for location in values[key]]
-    for key in ("output", "lexicon", "tracking_uri"):
+    for key in ("output", "lexicon", "init", "tracking_uri"):
         values[key] = values[key] and storage.redacted(values[key])
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 

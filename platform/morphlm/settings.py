@@ -1,7 +1,11 @@
-"""Every recipe key, with its type and default. `docs/recipes.md` describes them."""
+"""Every recipe key, with its type and default. `docs/recipes.md` describes them.
+
+A new network or training key needs only its line here, and its default must do what was done
+without it. It is part of a model stage's name unless its type is wrapped in `Operational`.
+"""
 
 import os
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -23,11 +27,20 @@ Trainer = Literal["compiled", "reference"]
 Counting = Literal["token", "log", "type"]
 Context = Literal["sentence", "stream"]
 Norm = Literal["pre", "post"]
-Masking = Literal["token", "word"]
+Masking = Literal["token", "word", "right"]
 Family = Literal["causal", "masked"]
 Device = Literal["auto", "cpu", "cuda"]
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
 MODEL_NAMES: tuple[ModelName, ...] = get_args(ModelName)
+MARKING_NAMES: tuple[MarkingName, ...] = get_args(MarkingName)
+BUDGETS = ("steps", "epochs", "minutes")
+_STEPS = 1000
+
+OPERATIONAL = "operational"
+_T = TypeVar("_T")
+Operational = Annotated[_T, OPERATIONAL]
+"""A key that says where or how the work is done, not what comes of it. It is in no stage's name."""
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -98,16 +111,45 @@ class SubwordSettings(Settings):
 
 
 class TrainSettings(Settings):
-    steps: PositiveInt = 1000
+    steps: PositiveInt | None = _STEPS
+    epochs: PositiveFloat | None = None
+    minutes: PositiveFloat | None = None
+    patience: PositiveInt | None = None
     rows: PositiveInt = 16
+    optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: PositiveFloat = 1e-3
     embedding_boost: PositiveFloat = 4.0
+    beta2: Rate = 0.98
+    schedule: Literal["linear", "cosine"] = "linear"
     warmup: Rate = 0.1
+    hold: Rate = 0.0
     weight_decay: NonNegativeFloat = 0.01
     clip: PositiveFloat = 1.0
+    precision: Precision = "auto"
     validate_every: PositiveInt = 200
-    checkpoint_every: PositiveInt = 100
-    log_every: PositiveInt = 10
+    checkpoint_every: Operational[PositiveInt] = 100
+    checkpoint_minutes: Operational[PositiveFloat | None] = None
+    log_every: Operational[PositiveInt] = 10
+    rows_at_once: Operational[PositiveInt | None] = None
+    recompute: Operational[bool] = False
+    compile: Operational[bool] = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _steps_by_default(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or values.get("steps") is not None:
+            return values
+        has_budget = any(values.get(budget) is not None for budget in BUDGETS)
+        return values | {"steps": None if has_budget else _STEPS}
+
+    @model_validator(mode="after")
+    def _one_budget_with_room_to_decay(self) -> Self:
+        if len(given := [budget for budget in BUDGETS if getattr(self, budget)]) > 1:
+            raise ValueError(f"{' and '.join(given)} each say how long to train, so give only one")
+        if self.warmup + self.hold >= 1:
+            shares = f"warmup {self.warmup:g} and hold {self.hold:g}"
+            raise ValueError(f"{shares} are shares of the budget, and should add up to less than 1")
+        return self
 
 
 class NetworkSettings(Settings):
@@ -147,6 +189,7 @@ class BertSettings(NetworkSettings):
 
     window: Annotated[int, Field(ge=4, le=512)] = 128
     mask_rate: Share = 0.15
+    batch_unit: Literal["rows", "sentences"] = "rows"
 
     @model_validator(mode="after")
     def _heads_have_a_width(self) -> Self:
@@ -160,7 +203,8 @@ class Recipe(Settings):
     corpus_marking: InputMarking | None = None
     test_marking: InputMarking | None = None
     lexicon: Location | None = None
-    output: Location
+    init: Location | None = None
+    output: Operational[Location]
     marked_text: bool = False
     models: Annotated[tuple[ModelName, ...], BeforeValidator(_as_names)] = MODEL_NAMES
     markings: Annotated[tuple[MarkingName, ...], BeforeValidator(_as_names)] = ("+m+", "+m")
@@ -168,11 +212,12 @@ class Recipe(Settings):
     seed: Seed = 0
     data_seed: Seed = 0
     validation_fraction: Share = 0.01
-    workers: Range = (1, 1)
-    device: Device = "auto"
-    wait_seconds: PositiveFloat = 900
-    block_bytes: Annotated[int, Field(ge=1024, le=1 << 29)] = 1 << 24
-    tracking_uri: Location | None = None
+    workers: Operational[Range] = (1, 1)
+    cpus_per_worker: Operational[PositiveInt | None] = None
+    device: Operational[Device] = "auto"
+    wait_seconds: Operational[PositiveFloat] = 900
+    block_bytes: Operational[Annotated[int, Field(ge=1024, le=1 << 29)]] = 1 << 24
+    tracking_uri: Operational[Location | None] = None
     normalize: NormalizeSettings = NormalizeSettings()
     subwords: SubwordSettings = SubwordSettings()
     train: TrainSettings = TrainSettings()

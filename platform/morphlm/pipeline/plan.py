@@ -7,9 +7,10 @@ from typing import Any
 from morphlm import console, storage
 from morphlm.errors import InputError
 from morphlm.models.description import Description
+from morphlm.pipeline.naming import in_a_name
 from morphlm.pipeline.stages import InputFile, Stage
 from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES
-from morphlm.settings import InputMarking, MarkingName, ModelName, Recipe
+from morphlm.settings import InputMarking, MarkingName, ModelName, NetworkSettings, Recipe
 from morphlm.subwords.learning.given import check_lexicon
 from morphlm.subwords.marked_input import unmarked
 from morphlm.subwords.markings import MARKINGS
@@ -17,11 +18,6 @@ from morphlm.text.files import find_files
 from morphlm.text.lines import Block, read_blocks
 from morphlm.text.normalization import Normalizer, load_settings
 from morphlm.training.task import CHECKPOINTS_FOLDER
-
-# Every setting of a model is part of its stage's name but these, which leave the weights alone.
-# Of the recipe's top level, `output`, `workers`, `device`, `wait_seconds`, `block_bytes` and
-# `tracking_uri` are in no name; a test holds this to be the whole list.
-_NOT_IN_A_NAME = {"train": {"checkpoint_every", "log_every"}}
 
 
 @dataclass(frozen=True)
@@ -46,11 +42,14 @@ class Arm:
     """One model under one marking."""
 
     description: Description
+    settings: NetworkSettings
     measure: str
     tokens: Stage
     model: Stage
     scores: dict[str, tuple[Stage, Stage]]
     """For each split, the stage of its sentences and the stage of their scores."""
+    init: str | None = None
+    """A model folder whose weights training starts from."""
 
     @property
     def title(self) -> str:
@@ -201,7 +200,7 @@ def _arm(
         tokens.output,
         "models",
         f"{model}-{tokens.name}",
-        settings | network.model_dump(exclude=_NOT_IN_A_NAME),
+        settings | in_a_name(network),
         {"tokens": tokens.key},
         spare=(CHECKPOINTS_FOLDER, "scores"),
     )
@@ -212,4 +211,4 @@ def _arm(
     }
     description = Description(model=model, marking=marking, context=context)
     measure = CAUSAL_MEASURE if network.family == "causal" else MASKED_MEASURES["token"]
-    return Arm(description, measure, tokens, stage, scores)
+    return Arm(description, network, measure, tokens, stage, scores)

@@ -20,3 +20,5 @@ class Task:
     validation_shards: list[str]
     folder: str
     """Gets the checkpoints, the curve and the model folder."""
+    init: str | None = None
+    """A model folder whose weights training starts from."""
