@@ -38,15 +38,20 @@ def test_perplexity_adds_up_the_scores(cli, model_dir):
     assert figures["per_token"] == pytest.approx(math.exp(figures["nll"] / tokens))
 
 
-def test_the_word_wise_variant_is_its_own_measure(cli, make_model):
-    def figures(*options):
-        return json.loads(cli("perplexity", bert, "--json", *options, stdin="talossani").stdout)
-
-    bert = make_model("bert")
-    by_token, by_word = figures(), figures("--masking", "word")
-    assert by_word["measure"] == "wordwise_pseudo_perplexity"
-    assert by_word["nll"] != pytest.approx(by_token["nll"])
-    causal = cli("score", make_model("transformer_xl"), "--masking", "word", stdin="talo")
+@pytest.mark.parametrize(
+    ("masking", "measure"),
+    [("word", "wordwise_pseudo_perplexity"), ("right", "right_masked_pseudo_perplexity")],
+)
+def test_each_masking_is_its_own_measure(cli, make_model, masking, measure):
+    bert, line = make_model("bert"), "talossani on tohveleita"
+    scores = {m: morphlm.load(bert).score([line], masking=m)[0] for m in ("token", "word", "right")}
+    assert len({round(score, 2) for score in scores.values()}) == 3
+    figures = json.loads(cli("perplexity", bert, "--json", "--masking", masking, stdin=line).stdout)
+    assert figures["measure"] == measure
+    assert figures["nll"] == pytest.approx(-scores[masking])
+    scored = cli("score", bert, "--masking", masking, stdin=line)
+    assert float(scored.stdout) == pytest.approx(scores[masking])
+    causal = cli("score", make_model("transformer_xl"), "--masking", masking, stdin="talo")
     assert_one_error(causal, "causal")
 
 

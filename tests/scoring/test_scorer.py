@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import morphlm
+from morphlm.scoring import batching
 from morphlm.scoring.totals import Totals
 from morphlm.settings import NormalizeSettings
 
@@ -24,6 +25,18 @@ def test_the_callers_autocast_does_not_reach_the_score(model_dir):
         assert model.score(["kaksi tohvelia"]) == expected
 
 
+def test_the_callers_matmul_precision_does_not_reach_the_score(model_dir, sentences):
+    model = morphlm.load(model_dir)
+    expected = model.score(sentences[:20])
+    matmul = torch.backends.mkldnn.matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+    try:
+        assert model.score(sentences[:20]) == expected
+        assert matmul.fp32_precision == "bf16"
+    finally:
+        matmul.fp32_precision = before
+
+
 def test_the_first_token_is_scored_and_tiny_input_is_finite(model_dir):
     model = morphlm.load(model_dir)
     scores = model.score(["kissa", "koira", "on", "ja", ""])
@@ -33,16 +46,24 @@ def test_the_first_token_is_scored_and_tiny_input_is_finite(model_dir):
     assert model.score([]) == []
 
 
-def test_every_token_of_a_long_line_is_scored_in_bounded_batches(model_dir, sentences):
+def test_every_token_of_a_long_line_is_scored_in_bounded_batches(model_dir, sentences, monkeypatch):
     model, line = morphlm.load(model_dir), " ".join(" ".join(sentences).split()[:3000])
     network, sizes, predicted = model.model.network, [], []
-    hidden, logits = network.hidden, network.logits
-    network.hidden = lambda ids, *rest: sizes.append(ids.numel()) or hidden(ids, *rest)
-    network.logits = lambda states: predicted.append(len(states)) or logits(states)
+
+    def counted(function, counts, size):
+        return lambda first, *rest: counts.append(size(first)) or function(first, *rest)
+
+    if model.measure() == "perplexity":
+        network.hidden = counted(network.hidden, sizes, torch.numel)
+    else:
+        read = counted(network.reader(), sizes, torch.numel)
+        network.reader = lambda: read
+    monkeypatch.setattr(batching, "linear", counted(batching.linear, predicted, len))
     [row] = model.score_lines([line]).to_pylist()
     assert row["words"] == 3000
     assert sum(predicted) == row["tokens"] > 3000
     assert max(sizes) <= 2048
+    assert max(predicted) <= 1024
 
 
 @pytest.mark.parametrize("name", ["transformer_xl", "bert"])

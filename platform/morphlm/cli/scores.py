@@ -13,7 +13,8 @@ from morphlm.settings import Device, Masking
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with the counts.")]
 MaskingOption = Annotated[
-    Masking, typer.Option(help="BERT hides the token alone, or the rest of its word too.")
+    Masking,
+    typer.Option(help="BERT hides the token alone, the rest of its word too, or all to its right."),
 ]
 DeviceOption = Annotated[Device, typer.Option(help="auto takes a GPU if there is one.")]
 

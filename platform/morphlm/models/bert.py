@@ -12,9 +12,10 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 from transformers import BertConfig, BertForMaskedLM
 
+from morphlm.models.bert_scoring import BertReader
 from morphlm.models.bert_start import point_heads_at_neighbours
 from morphlm.models.dropout import dropout
-from morphlm.models.network import MaskedNetwork
+from morphlm.models.network import MaskedNetwork, Reader
 from morphlm.settings import BertSettings, Context
 from morphlm.subwords.tokens import PAD
 
@@ -80,6 +81,9 @@ class Bert(MaskedNetwork):
                 x = self._layer(*arguments)
         hidden_ND: Tensor = self.cls.predictions.transform(x)
         return hidden_ND
+
+    def reader(self) -> Reader:
+        return BertReader(self.bert, self.cls.predictions.transform)
 
     def _embed(self, ids: Tensor, positions: Tensor) -> Tensor:
         tables = self.bert.embeddings

@@ -4,12 +4,16 @@ Tensor names end in their shapes: B rows, T tokens, N selected positions, D widt
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Self
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from morphlm.settings import Context
+
+Reader = Callable[[Tensor, Tensor], Tensor]
+"""From ids [B, T], one whole sequence a row, and a position in each row [B], to states [B, D]."""
 
 
 class Network(nn.Module, ABC):
@@ -75,3 +79,7 @@ class MaskedNetwork(Network):
 
         A sequence begins at each position 0 and sees only itself.
         """
+
+    @abstractmethod
+    def reader(self) -> Reader:
+        """`hidden` for scoring, in evaluation mode. It is good until the weights change."""

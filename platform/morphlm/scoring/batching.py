@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from morphlm.arrays import Array
 from morphlm.models.network import Network
+from morphlm.models.products import linear
 
 _LOGITS_AT_ONCE = {"cpu": 1 << 22, "cuda": 1 << 27}
 _TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 32768}
@@ -28,11 +29,21 @@ def like_lengths(lengths: Array, device: torch.device) -> Iterator[Array]:
         start += rows
 
 
+def equal_lengths(lengths: Array, device: torch.device) -> Iterator[Array]:
+    """Indices in batches of one length and a bounded number of tokens. Equals keep their order."""
+    order = np.argsort(-lengths, kind="stable")
+    for group in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1):
+        if len(group):
+            rows = max(1, _TOKENS_AT_ONCE[device.type] // int(lengths[group[0]]))
+            yield from np.array_split(group, -(-len(group) // rows))
+
+
 def target_logprobs(network: Network, hidden_ND: Tensor, targets_N: Tensor) -> Array:
     """log p(target) at each position, as float64 for summing."""
     step = max(1, _LOGITS_AT_ONCE[hidden_ND.device.type] // len(network.token_embedding))
+    output_layer = (network.token_embedding, network.output_bias)
     losses = [
-        F.cross_entropy(network.logits(hidden), targets, reduction="none")
+        F.cross_entropy(linear(hidden, *output_layer), targets, reduction="none")
         for hidden, targets in zip(hidden_ND.split(step), targets_N.split(step), strict=True)
     ]
     return -torch.cat(losses).cpu().numpy().astype(np.float64)

@@ -49,7 +49,7 @@ class Scorer:
         """The natural-log (pseudo-)probability of each sentence, normalised and taken alone.
 
         `marking` says how the sentences are segmented, if they are. With `masking="word"`, BERT
-        predicts a token without the rest of its word.
+        predicts a token without the rest of its word, and with "right" without any later token.
         """
         if isinstance(sentences, str):
             raise InputError("sentences", "is one string", "Give a list, as in score([sentence])")
@@ -115,8 +115,11 @@ def _check_choice(name: str, value: str, choices: Any) -> None:
 @contextmanager
 def _full_precision() -> Iterator[None]:
     """Plain float32 whatever the caller has set, so that a score does not depend on its batch."""
-    matmul = torch.backends.cuda.matmul
-    before, matmul.fp32_precision = matmul.fp32_precision, "ieee"
+    backends: Any = torch.backends
+    matmuls = [backends.cuda.matmul, backends.mkldnn.matmul]
+    before = [matmul.fp32_precision for matmul in matmuls]
+    for matmul in matmuls:
+        matmul.fp32_precision = "ieee"
     try:
         with (
             torch.inference_mode(),
@@ -125,4 +128,5 @@ def _full_precision() -> Iterator[None]:
         ):
             yield
     finally:
-        matmul.fp32_precision = before
+        for matmul, precision in zip(matmuls, before, strict=True):
+            matmul.fp32_precision = precision

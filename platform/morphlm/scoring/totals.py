@@ -12,6 +12,7 @@ CAUSAL_MEASURE = "perplexity"
 MASKED_MEASURES: dict[Masking, str] = {
     "token": "pseudo_perplexity",
     "word": "wordwise_pseudo_perplexity",
+    "right": "right_masked_pseudo_perplexity",
 }
 
 SCORES = pa.schema(

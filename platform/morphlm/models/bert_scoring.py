@@ -1,0 +1,94 @@
+"""BERT's forward pass for pseudo-likelihood, where a row is read at one position only.
+
+Shapes: B rows, T tokens, U distinct inputs, D width, H heads, E a head's width.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import BertModel
+
+from morphlm.models.products import linear, packed
+
+
+class BertReader:
+    """A `network.Reader`."""
+
+    def __init__(self, bert: BertModel, transform: nn.Module) -> None:
+        self._embeddings, self._transform = bert.embeddings, transform
+        self._heads = bert.config.num_attention_heads
+        *whole, last = bert.encoder.layer
+        self._whole = [_WholeLayer(layer, bert.config) for layer in whole]
+        self._last: Any = last
+
+    @torch.no_grad()
+    def __call__(self, ids_BT: Tensor, target_B: Tensor) -> Tensor:
+        (B, T), device = ids_BT.shape, ids_BT.device
+        # The masked copies of a sentence differ in few tokens. Until the first attention a state
+        # depends on its token and position alone, so each such pair is worked out once.
+        pairs_U, index_BT = (ids_BT * T + torch.arange(T, device=device)).unique(
+            return_inverse=True
+        )
+        [x_UD] = self._embeddings(input_ids=pairs_U[None] // T, position_ids=pairs_U[None] % T)
+        x_BTD = F.embedding(index_BT, x_UD)
+        for number, layer in enumerate(self._whole):
+            qkv = layer.project(x_BTD) if number else F.embedding(index_BT, layer.project(x_UD))
+            x_BTD = layer.finish(x_BTD, qkv)
+
+        x_BD = x_BTD[torch.arange(B, device=device), target_B]
+        x_BD = self._last.attention.output(self._attend_once(x_BD, x_BTD), x_BD)
+        hidden_BD: Tensor = self._transform(self._last.output(self._last.intermediate(x_BD), x_BD))
+        return hidden_BD
+
+    def _attend_once(self, x_BD: Tensor, x_BTD: Tensor) -> Tensor:
+        """The last layer's attention for one query a row, without making T keys and values.
+
+        q · (K x) is (Kᵀ q) · x, and Σ p V x is V Σ p x. The keys' bias adds the same to every
+        score, which the softmax undoes.
+        """
+        attention, H = self._last.attention.self, self._heads
+        q_BHE = attention.query(x_BD).unflatten(1, (H, -1))
+        key_HED = attention.key.weight.unflatten(0, (H, -1))
+        value_HED = attention.value.weight.unflatten(0, (H, -1))
+        probe_BHD = torch.einsum("bhe,hed->bhd", q_BHE * q_BHE.shape[-1] ** -0.5, key_HED)
+        read_BHD = (probe_BHD @ x_BTD.mT).softmax(-1) @ x_BTD
+        mixed_BHE = torch.einsum("bhd,hed->bhe", read_BHD, value_HED)
+        mixed_BD: Tensor = mixed_BHE.flatten(1) + attention.value.bias
+        return mixed_BD
+
+
+class _WholeLayer:
+    """A layer that is needed at every position. Nearly all of the time goes into its products."""
+
+    def __init__(self, layer: Any, config: Any) -> None:
+        self._layer, self._heads = layer, config.num_attention_heads
+        self._gelu = config.hidden_act == "gelu"
+        attention = layer.attention.self
+        parts = (attention.query, attention.key, attention.value)
+        self._qkv = packed(torch.cat([p.weight for p in parts])), torch.cat([p.bias for p in parts])
+        self._out, self._expand, self._contract = (
+            (packed(part.dense.weight), part.dense.bias)
+            for part in (layer.attention.output, layer.intermediate, layer.output)
+        )
+
+    def project(self, x: Tensor) -> Tensor:
+        """Queries, keys and values, [..., 3D]."""
+        return linear(x, *self._qkv)
+
+    def finish(self, x_BTD: Tensor, qkv: Tensor) -> Tensor:
+        q_BHTE, k_BHTE, v_BHTE = torch.unflatten(qkv, -1, (3, self._heads, -1)).permute(
+            2, 0, 3, 1, 4
+        )
+        mixed_BTD = (
+            F.scaled_dot_product_attention(q_BHTE, k_BHTE, v_BHTE).transpose(1, 2).flatten(2)
+        )
+        x_BTD = self._layer.attention.output.LayerNorm(linear(mixed_BTD, *self._out).add_(x_BTD))
+        inner = linear(x_BTD, *self._expand, gelu=self._gelu)
+        if not self._gelu:
+            inner = self._layer.intermediate.intermediate_act_fn(inner)
+        result_BTD: Tensor = self._layer.output.LayerNorm(
+            linear(inner, *self._contract).add_(x_BTD)
+        )
+        return result_BTD
