@@ -25,6 +25,23 @@ def test_four_models_are_placed(workers, device, cluster, expected):
 
 
 @pytest.mark.parametrize(
+    ("workers", "cpus", "cluster", "expected"),
+    [
+        ((1, 1), 2, LAPTOP, Placement("cpu", (1, 1), 2, 1)),
+        ((1, 2), 2, LAPTOP, Placement("cpu", (1, 1), 2, 1)),
+        ((2, 2), 2, LAPTOP, Placement("cpu", (2, 2), 1, 1)),
+        ((1, 1), 10**9, LAPTOP, Placement("cpu", (1, 1), 2, 1)),
+        ((1, 1), 2, [Machines(16, 0)], Placement("cpu", (1, 1), 4, 4)),
+        ((1, 1), 12, [Machines(32, 0)], Placement("cpu", (1, 1), 12, 2)),
+        ((2, 2), 4, CLOUD, Placement("cuda", (2, 2), 4, 2)),
+        ((8, 8), 4, CLOUD, Placement("cuda", (8, 8), 2, 1)),
+    ],
+)
+def test_cpus_per_worker_are_given_where_there_is_room(workers, cpus, cluster, expected):
+    assert place(workers, "auto", 4, cluster, cpus) == expected
+
+
+@pytest.mark.parametrize(
     ("workers", "device", "cluster", "message"),
     [
         (3, "auto", LAPTOP, "needs a CPU, and there can be at most 2 here. Lower workers to 2"),

@@ -17,12 +17,12 @@ from morphlm.settings import Recipe
 def find_placement(recipe: Recipe, models: int, embedded: bool) -> Placement:
     machines = _alive() if embedded else _limits()
     if machines is not None:
-        return place(recipe.workers, recipe.device, models, machines)
+        return place(recipe.workers, recipe.device, models, machines, recipe.cpus_per_worker)
     # With the limits unknown, the recipe is taken at its word and each stage waits for its nodes.
     device = recipe.device
     if device == "auto":
         device = "cuda" if _gets_a_gpu(recipe.wait_seconds) else "cpu"
-    return Placement(device, recipe.workers, cpus=1, models_at_once=1)
+    return Placement(device, recipe.workers, cpus=recipe.cpus_per_worker or 1, models_at_once=1)
 
 
 def _alive() -> list[Machines]:

@@ -49,15 +49,22 @@ class Placement:
 
 
 def place(
-    workers: tuple[int, int], device: Device, models: int, cluster: list[Machines]
+    workers: tuple[int, int],
+    device: Device,
+    models: int,
+    cluster: list[Machines],
+    cpus_per_worker: int | None = None,
 ) -> Placement:
-    """Train as many models at once as fit, and share the CPUs left over among CPU workers."""
+    """Train as many models at once as fit, and share the CPUs left over among CPU workers.
+
+    `cpus_per_worker` comes before more models and more workers, but yields to the fewest workers.
+    """
     on_gpus = device == "cuda" or (device == "auto" and any(m.gpus and m.count for m in cluster))
 
     def room(cpus: int) -> int:
         return sum(m.count * min(m.cpus // cpus, m.gpus if on_gpus else m.cpus) for m in cluster)
 
-    least, most = workers[0], min(workers[1], room(1))
+    least = workers[0]
     if room(1) < least:
         unit = "GPU" if on_gpus else "CPU"
         asked = f"workers={least}" + (f" device={device}" if on_gpus else "")
@@ -67,7 +74,10 @@ def place(
             f"each worker needs a {unit}, and there can be at most {room(1)} here",
             f"{lower}, or use a larger cluster" if lower else "Add a node that has CPUs",
         )
-    at_once = max(1, min(models, room(1) // most))
-    threads = range(1, 2 if on_gpus else _MOST_THREADS + 1)
+    wanted = min(cpus_per_worker or 1, max(m.cpus for m in cluster))
+    granted = max(n for n in range(1, wanted + 1) if room(n) >= least)
+    most = min(workers[1], room(granted))
+    at_once = max(1, min(models, room(granted) // most))
+    threads = range(granted, max(granted, 1 if on_gpus else _MOST_THREADS) + 1)
     cpus = max(n for n in threads if room(n) >= most * at_once)
     return Placement("cuda" if on_gpus else "cpu", (least, most), cpus, at_once)
