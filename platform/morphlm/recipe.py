@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from morphlm import storage
 from morphlm.errors import InputError
-from morphlm.settings import BUDGETS, MODEL_NAMES, Recipe
+from morphlm.settings import BUDGETS, MARKING_NAMES, MODEL_NAMES, MarkingName, Recipe, Variant
 
 _BUILT_IN = resources.files("morphlm") / "recipes"
 _REFERENCE = "docs/recipes.md"
@@ -41,6 +41,17 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        *groups, last = key.split(".")
+        level = nested
+        for group in groups:
+            level = level.setdefault(group, {})
+        level[last] = value
+    return nested
+
+
 KEYS = tuple(flatten(Recipe(output="runs").model_dump()))
 
 
@@ -64,15 +75,44 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
 def load_recipe(source: str, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """`source` is a built-in recipe's name or a YAML file."""
     given = [_Entry(key, value, "override") for key, value in flatten(overrides or {}).items()]
-    chosen = {"output": _Entry("output", f"runs/{PurePosixPath(source).stem}", source)}
-    for layer in (_read_yaml(source), given):
+    layers = (_read_yaml(source), given)
+    for layer in layers:
         for entry in layer:
             _check_key(entry)
-        # `train.X` sets every model's X, and then the same layer's `MODEL.train.X` refines it.
+    recipe = _validate(_choose(source, layers, None), source)
+    variants = []
+    for marking in MARKING_NAMES:
+        marked = _validate(_choose(source, layers, marking), source, f" under {marking}")
+        variants += [
+            Variant(model=model, marking=marking, settings=marked.network(model))
+            for model in MODEL_NAMES
+            if marked.network(model).model_fields_set != recipe.network(model).model_fields_set
+            or marked.network(model) != recipe.network(model)
+        ]
+    arguments = frozenset(entry.key for entry in given)
+    return recipe.model_copy(update={"variants": tuple(variants), "arguments": arguments})
+
+
+def _choose(
+    source: str, layers: Iterable[list[_Entry]], marking: MarkingName | None
+) -> dict[str, _Entry]:
+    """The entry that decides each key: the last layer's, and within a layer the narrowest."""
+    chosen = {"output": _Entry("output", f"runs/{PurePosixPath(source).stem}", source)}
+    for layer in layers:
         shared = [entry for entry in layer if entry.key.startswith("train.")]
         _lay(chosen, {f"{model}.{entry.key}": entry for entry in shared for model in MODEL_NAMES})
-        _lay(chosen, {entry.key: entry for entry in layer})
-    return _validate(chosen, source)
+        split = [(*_without_marking(entry.key), entry) for entry in layer]
+        _lay(chosen, {key: entry for key, only, entry in split if only is None})
+        _lay(chosen, {key: entry for key, only, entry in split if only and only == marking})
+    return chosen
+
+
+def _without_marking(key: str) -> tuple[str, str | None]:
+    """`bert.+m.width` is `bert.width` under `+m`."""
+    model, *rest = key.split(".")
+    if model in MODEL_NAMES and rest and rest[0] in MARKING_NAMES:
+        return ".".join([model, *rest[1:]]), rest[0]
+    return key, None
 
 
 def _lay(chosen: dict[str, _Entry], entries: dict[str, _Entry]) -> None:
@@ -92,6 +132,11 @@ def describe(recipe: Recipe) -> str:
         values[key] = [storage.redacted(location) for location in values[key]]
     for key in ("output", "lexicon", "init", "tracking_uri"):
         values[key] = values[key] and storage.redacted(values[key])
+    for variant in recipe.variants:
+        general = flatten(recipe.network(variant.model).model_dump(mode="json"))
+        own = flatten(variant.settings.model_dump(mode="json"))
+        if differences := {key: value for key, value in own.items() if value != general[key]}:
+            values[variant.model][variant.marking] = _nested(differences)
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
 
@@ -146,14 +191,19 @@ def _entries(mapping: yaml.MappingNode, name: str, prefix: str) -> Iterator[_Ent
 
 
 def _is_group(key: str) -> bool:
-    return any(known.startswith(f"{key}.") for known in KEYS)
+    return any(known.startswith(f"{_without_marking(key)[0]}.") for known in KEYS)
 
 
 def _check_key(entry: _Entry) -> None:
-    if entry.key in KEYS:
+    plain, marking = _without_marking(entry.key)
+    if plain in KEYS:
         return
+    keys = list(KEYS)
+    if marking:
+        model = plain.partition(".")[0]
+        keys = [key.replace(".", f".{marking}.", 1) for key in KEYS if key.startswith(f"{model}.")]
     if _is_group(entry.key):
-        example = next(key for key in KEYS if key.startswith(f"{entry.key}."))
+        example = next(key for key in keys if key.startswith(f"{entry.key}."))
         cause = f"{entry.key} is a group of keys"
         raise InputError(entry.origin, cause, f"Set one of them, such as {example}")
 
@@ -161,27 +211,21 @@ def _check_key(entry: _Entry) -> None:
         spellings = (key, key.rpartition(".")[2])
         return max(difflib.SequenceMatcher(None, entry.key.lower(), s).ratio() for s in spellings)
 
-    remedy = f"The nearest known key is {max(KEYS, key=likeness)}; {_REFERENCE} lists them all"
+    remedy = f"The nearest known key is {max(keys, key=likeness)}; {_REFERENCE} lists them all"
     raise InputError(entry.origin, f"unknown key {entry.key}", remedy)
 
 
-def _validate(chosen: dict[str, _Entry], source: str) -> Recipe:
-    nested: dict[str, Any] = {}
-    for key, entry in chosen.items():
-        *groups, last = key.split(".")
-        level = nested
-        for group in groups:
-            level = level.setdefault(group, {})
-        level[last] = entry.value
+def _validate(chosen: dict[str, _Entry], source: str, under: str = "") -> Recipe:
     try:
-        return Recipe.model_validate(nested)
+        return Recipe.model_validate(_nested({key: entry.value for key, entry in chosen.items()}))
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(part for part in problem["loc"] if isinstance(part, str))
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         remedy = f"Correct the value; {_REFERENCE} describes each key"
         if key not in chosen:  # the values are good one by one, but not together
-            raise InputError(storage.redacted(source), f"{key}: {reason}", remedy) from None
+            cause = f"{key}{under}: {reason}"
+            raise InputError(storage.redacted(source), cause, remedy) from None
         entry = chosen[key]
         value = json.dumps(entry.value, ensure_ascii=False, default=str)
         raise InputError(entry.origin, f"{entry.key} cannot be {value}: {reason}", remedy) from None

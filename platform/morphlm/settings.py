@@ -197,6 +197,14 @@ class BertSettings(NetworkSettings):
         return self
 
 
+class Variant(Settings):
+    """A network whose keys differ under one marking, as `bert.+m.train.rows` makes them."""
+
+    model: ModelName
+    marking: MarkingName
+    settings: NetworkSettings
+
+
 class Recipe(Settings):
     corpus: Locations = ()
     test: Locations = ()
@@ -224,6 +232,14 @@ class Recipe(Settings):
     transformer_xl: TransformerXLSettings = TransformerXLSettings()
     bert: BertSettings = BertSettings()
 
-    def network(self, model: ModelName) -> NetworkSettings:
+    # Not keys: `load_recipe` fills these in.
+    variants: tuple[Variant, ...] = Field((), exclude=True)
+    arguments: frozenset[str] = Field(frozenset(), exclude=True)
+    """The keys that were given as arguments, and so were meant for this very run."""
+
+    def network(self, model: ModelName, marking: MarkingName | None = None) -> NetworkSettings:
+        for variant in self.variants:
+            if (variant.model, variant.marking) == (model, marking):
+                return variant.settings
         settings: NetworkSettings = getattr(self, model)
         return settings
