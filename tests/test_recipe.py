@@ -5,6 +5,7 @@ import pytest
 
 from morphlm import InputError
 from morphlm.recipe import KEYS, built_in_recipes, describe, load_recipe, parse_overrides
+from morphlm.settings import BUDGETS, MARKING_NAMES, MODEL_NAMES
 from tests.support import ROOT
 
 
@@ -18,12 +19,21 @@ def from_yaml(tmp_path, text, *arguments):
     return load_recipe(str(file), parse_overrides(arguments))
 
 
+def networks(recipe):
+    return [recipe.network(m, x).model_dump() for m in MODEL_NAMES for x in MARKING_NAMES]
+
+
+def budget(recipe, model, marking=None):
+    return recipe.network(model, marking).train.model_dump(include=set(BUDGETS), exclude_none=True)
+
+
 @pytest.mark.parametrize("name", built_in_recipes())
 def test_a_described_recipe_reads_back(name, tmp_path):
     recipe = load_recipe(name)
     assert recipe.output == f"runs/{name}"
     again = from_yaml(tmp_path, describe(recipe))
     assert again.model_dump(exclude={"train"}) == recipe.model_dump(exclude={"train"})
+    assert networks(again) == networks(recipe)
 
 
 @pytest.mark.parametrize(
@@ -61,6 +71,47 @@ def test_a_models_own_training_refines_the_shared_and_an_override_beats_both(tmp
     assert (recipe.transformer_xl.train.steps, recipe.bert.train.steps) == (2, 4)
 
 
+def test_a_later_or_narrower_budget_replaces_the_one_before(tmp_path):
+    text = "train: {epochs: 3}\nbert:\n  train: {minutes: 5}\n  +m: {train: {steps: 7}}\n"
+
+    def budgets(text, *arguments):
+        recipe = from_yaml(tmp_path, text, *arguments)
+        return [budget(recipe, *arm) for arm in (["transformer_xl"], ["bert"], ["bert", "+m"])]
+
+    for same in (text, describe(from_yaml(tmp_path, text))):
+        assert budgets(same) == [{"epochs": 3}, {"minutes": 5}, {"steps": 7}]
+        assert budgets(same, "train.steps=20") == [{"steps": 20}] * 3
+        assert budgets(same, "bert.train.epochs=1") == [{"epochs": 3}, *[{"epochs": 1}] * 2]
+    assert (
+        budgets("") == budgets("train: {epochs: 3}", "train.epochs=null") == [{"steps": 1000}] * 3
+    )
+
+
+def test_a_markings_keys_refine_its_models_and_an_override_beats_them():
+    def rows(*arguments):
+        recipe = load_recipe("paper", parse_overrides(arguments))
+        return [recipe.network("bert", marking).train.rows for marking in ("+m+", "+m")]
+
+    assert rows() == [32, 40]
+    assert rows("train.rows=4") == rows("bert.train.rows=4") == [4, 4]
+    assert rows("bert.+m+.train.rows=2", "train.rows=4") == [2, 4]
+    shallow = load_recipe("paper", {"bert.layers": 2}).network("bert", "+m")
+    assert (shallow.layers, shallow.train.learning_rate) == (2, 5e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "warm_steps"),
+    [
+        ("paper", "transformer_xl", 40_000),
+        ("paper", "bert", 10_000),
+        ("paper-deep", "transformer_xl", 40_000),
+    ],
+)
+def test_the_papers_warm_ups_come_out_in_whole_steps(name, model, warm_steps):
+    train = load_recipe(name).network(model).train
+    assert round(train.warmup * train.steps) == warm_steps
+
+
 @pytest.mark.parametrize(
     ("argument", "message"),
     [
@@ -75,6 +126,13 @@ def test_a_models_own_training_refines_the_shared_and_an_override_beats_both(tmp
         ("models=[gpt]", "'transformer_xl' or 'bert'"),
         ("models=[]", "the list is empty"),
         ("bert.heads=5", "not a multiple of 5 heads"),
+        ("bert.+m.heads=5", "bert under +m: width 96 is not a multiple of 5 heads"),
+        ("bert.+m.train.rows=0", 'bert.+m.train.rows cannot be "0"'),
+        ("bert.+m.train.row=1", "nearest known key is bert.+m.train.rows;"),
+        ("bert.+m=1", "bert.+m is a group of keys. Set one of them, such as bert.+m.layers"),
+        ("bert.m.width=8", "unknown key bert.m.width"),
+        ("train.hold=0.9", "warmup 0.1 and hold 0.9 are shares of the budget"),
+        ("variants=1", "unknown key variants"),
     ],
 )
 def test_a_bad_override_is_named(argument, message):
@@ -91,6 +149,8 @@ def test_a_bad_override_is_named(argument, message):
         ("seed: 1\nworkers: many\n", "mine.yaml:2: workers cannot be"),
         ("seed: 1\n\tworkers: 2\n", "mine.yaml:2: not valid YAML"),
         ("corpus: {a: b}\n", "mine.yaml:1: corpus has keys below it"),
+        ("train: {steps: 1, epochs: 2}\n", "train: steps and epochs each say how long"),
+        ("bert:\n  +m:\n    widht: 2\n", "mine.yaml:3: unknown key bert.+m.widht"),
         ("- a\n", "mine.yaml:1: not a recipe"),
         (b"seed: 1\ncorpus: p\xe4\xe4\n", "mine.yaml:2: not UTF-8"),
     ],
@@ -102,7 +162,11 @@ def test_a_bad_file_is_named_with_its_line(tmp_path, text, message):
 
 def test_a_description_holds_no_secret():
     text = describe(
-        demo("tracking_uri=http://me:hunter2@localhost/", "corpus=https://h/a?sig=hunter2")
+        demo(
+            "tracking_uri=http://me:hunter2@localhost/",
+            "init=s3://me:hunter2@b/m",
+            "corpus=https://h/a?sig=hunter2",
+        )
     )
     assert "hunter2" not in text
     assert "http://localhost/" in text

@@ -1,16 +1,22 @@
 import os
 import shutil
+from functools import reduce
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from morphlm import InputError, storage
 from morphlm.pipeline import stages
 from morphlm.pipeline.plan import make_plan
-from morphlm.recipe import KEYS, flatten, load_recipe
+from morphlm.recipe import KEYS, load_recipe
 from tests.support import SAMPLE
 
-OPERATIONAL = {"output", "workers", "device", "wait_seconds", "block_bytes", "tracking_uri"}
+OPERATIONAL = {
+    *("output", "workers", "cpus_per_worker", "device", "wait_seconds", "block_bytes"),
+    *("tracking_uri", "checkpoint_every", "checkpoint_minutes", "log_every", "rows_at_once"),
+    *("recompute", "compile"),
+}
 OTHER_VALUES = {
     "corpus": "sample://test.txt",
     "test": "sample://train.txt",
@@ -18,19 +24,12 @@ OTHER_VALUES = {
     "test_marking": "none",
     "lexicon": "segmentation.txt",
     "subwords.size": 500,
-    "subwords.trainer": "reference",
-    "subwords.counting": "log",
     "subwords.force_split": "",
     "output": "elsewhere",
     "models": "bert",
     "markings": "+m",
-    "context": "stream",
     "workers": 1,
-    "device": "auto",
     "tracking_uri": "http://localhost:1",
-    "transformer_xl.initialization": "original",
-    "bert.initialization": "original",
-    "transformer_xl.norm": "post",
     "transformer_xl.head_width": 8,
 }
 
@@ -54,17 +53,74 @@ def changed(**overrides):
     return {title for title, path in paths(**overrides).items() if path != before[title]}
 
 
-@pytest.mark.parametrize("key", KEYS)
-def test_every_key_but_the_listed_ones_renames_a_stage(key):
-    value = flatten(load_recipe("demo").model_dump())[key]
+def other_value(key):
+    *groups, last = key.split(".")
+    group = reduce(getattr, groups, load_recipe("demo"))
+    value = getattr(group, last)
     if key in OTHER_VALUES:
-        value = OTHER_VALUES[key]
-    elif isinstance(value, bool):
-        value = not value
-    else:
-        value = value * 2 or 1 if isinstance(value, int) else value / 2 or 0.25
-    operational = key in OPERATIONAL or key.endswith((".checkpoint_every", ".log_every"))
-    assert (paths(**{key: value}) == paths()) == operational
+        return OTHER_VALUES[key]
+    if isinstance(value, str):
+        return next(x for x in get_args(type(group).model_fields[last].annotation) if x != value)
+    if isinstance(value, bool):
+        return not value
+    if value is None:
+        return 3
+    return value * 2 or 1 if isinstance(value, int) else value / 2 or 0.25
+
+
+@pytest.mark.parametrize("key", [key for key in KEYS if key != "init"])  # see test_continuation
+def test_every_key_but_the_listed_ones_renames_a_stage(key):
+    assert (paths(**{key: other_value(key)}) == paths()) == (key.split(".")[-1] in OPERATIONAL)
+
+
+def test_a_released_recipe_keeps_the_names_that_the_release_gave_its_stages():
+    """The recipe is `demo`, and the keys are those that commit bb8664d computes for it."""
+    shape = {"layers": 2, "width": 96, "feed_forward": 256}
+    recipe = {
+        "corpus": "sample://train.txt",
+        "test": "sample://test.txt",
+        "validation_fraction": 0.05,
+        "subwords.alpha": 0.4,
+        "train": {"steps": 300, "rows": 16, "validate_every": 50, "checkpoint_every": 50},
+        "transformer_xl": shape | {"segment": 32, "memory": 32},
+        "transformer_xl.train": {"learning_rate": 3e-3, "embedding_boost": 1},
+        "bert": shape | {"window": 64, "mask_rate": 0.3, "dropout": 0},
+        "bert.train": {"learning_rate": 1e-3, "embedding_boost": 8},
+    }
+    Path("empty.yaml").touch()
+    spelled_out = {"train.beta2": "0.98", "train.hold": "0", "train.precision": "auto"}
+    for overrides in (recipe, recipe | spelled_out):
+        stages = make_plan(load_recipe("empty.yaml", overrides)).stages()
+        assert {title: stage.key for title, stage in stages if "score" not in title} == {
+            "read corpus": "843d70aa1a218251",
+            "read test": "d31e55a248109023",
+            "learn morphs": "b6a9f801faaf2a0b",
+            "segment +m+": "4d86c4237450b984",
+            "segment +m": "6e3170c753b104bb",
+            "statistics": "a93f0b81fa537db4",
+            "train transformer_xl +m+": "84e112da0fd18d03",
+            "train transformer_xl +m": "2533e3c6fd4c41be",
+            "train bert +m+": "3d3601dafdc5f408",
+            "train bert +m": "ff1dfe4c44e544ab",
+        }
+
+
+def test_a_markings_keys_reach_its_arm_alone():
+    overrides = {"bert.+m.train.rows": 3}
+    assert [arm.title for arm in plan(**overrides).arms if arm.settings.train.rows == 3] == [
+        "bert +m"
+    ]
+    assert changed(**overrides) == {
+        "train bert +m",
+        "score bert +m validation",
+        "score bert +m test",
+    }
+
+
+def test_a_key_that_goes_back_to_its_default_is_named_as_the_change():
+    plan(**{"train.patience": 2, "train.beta2": 0.5}).arms[0].model.finish({})
+    changes = plan(**{"train.patience": 3}).arms[0].model.changes()
+    assert changes == ["train.patience 2 -> 3", "train.beta2 0.5 -> default"]
 
 
 def test_a_change_reaches_only_the_stages_that_depend_on_it():

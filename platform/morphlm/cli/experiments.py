@@ -9,14 +9,23 @@ import typer
 from morphlm import console
 
 RecipeName = Annotated[
-    str, typer.Argument(metavar="RECIPE", help="A YAML file, or a built-in name: demo, small.")
+    str,
+    typer.Argument(
+        metavar="RECIPE",
+        help="A YAML file, or a built-in name: demo (a few minutes), small (for a CPU), "
+        "base (our best settings for GPUs), paper or paper-deep (the authors' settings).",
+    ),
 ]
 Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as train.steps=500."),
 ]
 DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Check the inputs, print the settings and the stages.")
+    bool,
+    typer.Option(
+        "--dry-run",
+        help="Check the inputs, print the settings, the stages and what they would cost.",
+    ),
 ]
 
 
@@ -24,14 +33,14 @@ def run(recipe: RecipeName, overrides: Overrides = None, dry_run: DryRun = False
     """Prepare, train and score each model under each marking."""
     from morphlm import storage
     from morphlm.pipeline import experiment
-    from morphlm.pipeline.plan import make_plan
-    from morphlm.recipe import describe, load_recipe, parse_overrides
+    from morphlm.recipe import load_recipe, parse_overrides
     from morphlm.report import results, table
 
     settings = load_recipe(recipe, parse_overrides(overrides or ()))
     if dry_run:
-        stages = make_plan(settings).describe()
-        print(describe(settings), *(f"# {line}" for line in stages.split("\n")), sep="\n")
+        from morphlm.pipeline.preview import preview
+
+        print(preview(settings))
         return
     with _resumable():
         table.print_results(experiment.run(settings))

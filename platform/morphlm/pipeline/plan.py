@@ -7,7 +7,9 @@ from typing import Any
 from morphlm import console, storage
 from morphlm.errors import InputError
 from morphlm.models.description import Description
+from morphlm.pipeline.continuation import continuing
 from morphlm.pipeline.naming import in_a_name
+from morphlm.pipeline.origin import Origin
 from morphlm.pipeline.stages import InputFile, Stage
 from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES
 from morphlm.settings import InputMarking, MarkingName, ModelName, NetworkSettings, Recipe
@@ -62,6 +64,7 @@ class Arm:
 @dataclass(frozen=True)
 class Plan:
     recipe: Recipe
+    """With all that `init` decides filled in."""
     output: str
     texts: list[Text]
     """The corpus, then the test text if there is one."""
@@ -118,9 +121,18 @@ class Plan:
         return "\n".join(lines)
 
 
+def with_origin(recipe: Recipe) -> tuple[Recipe, Origin | None]:
+    """The recipe as it will be run, and the model that it goes on training, if any."""
+    if not recipe.init:
+        return recipe, None
+    origin = Origin.open(recipe.init)
+    return continuing(recipe, origin), origin
+
+
 def make_plan(recipe: Recipe, *, train: bool = True) -> Plan:
     if not recipe.corpus:
         raise InputError("corpus", "is not set", "Add corpus=PATH: a file, a folder or a glob")
+    recipe, origin = with_origin(recipe)
     output = storage.absolute(recipe.output)
     if storage.exists(output) and not storage.is_folder(output):
         raise InputError(storage.redacted(recipe.output), "is a file", "Set output to a folder")
@@ -149,7 +161,7 @@ def make_plan(recipe: Recipe, *, train: bool = True) -> Plan:
     statistics = Stage(output, "statistics", "corpus", {}, inputs)
     splits = dict(zip(("validation", "test"), (text.stage for text in texts), strict=False))
     arms = [
-        _arm(recipe, model, marking, tokens[marking], splits)
+        _arm(recipe, model, marking, tokens[marking], splits, origin)
         for model in (recipe.models if train else ())
         for marking in recipe.markings
     ]
@@ -187,13 +199,19 @@ def _lexicon(recipe: Recipe, corpus: Stage) -> tuple[InputFile | None, Stage]:
         name = storage.redacted(recipe.lexicon)
         console.warn(f"{name} was learned with other normalisation steps than this recipe's")
     inputs["lexicon"] = given.fingerprint
-    return given, Stage(corpus.output, "lexicons", "given", {}, inputs)
+    # A given lexicon gains the corpus's characters. A model's cannot: that would move its ids.
+    return given, Stage(corpus.output, "lexicons", "model" if recipe.init else "given", {}, inputs)
 
 
 def _arm(
-    recipe: Recipe, model: ModelName, marking: MarkingName, tokens: Stage, splits: dict[str, Stage]
+    recipe: Recipe,
+    model: ModelName,
+    marking: MarkingName,
+    tokens: Stage,
+    splits: dict[str, Stage],
+    origin: Origin | None,
 ) -> Arm:
-    network = recipe.network(model)
+    network = recipe.network(model, marking)
     context = recipe.context if network.family == "causal" else "sentence"
     settings = {"model": model, "marking": marking, "context": context, "seed": recipe.seed}
     stage = Stage(
@@ -201,7 +219,7 @@ def _arm(
         "models",
         f"{model}-{tokens.name}",
         settings | in_a_name(network),
-        {"tokens": tokens.key},
+        {"tokens": tokens.key} | ({"init": origin.weights.fingerprint} if origin else {}),
         spare=(CHECKPOINTS_FOLDER, "scores"),
     )
     # Scores lie inside their model's folder: trained again, it need not have the same weights.
@@ -211,4 +229,6 @@ def _arm(
     }
     description = Description(model=model, marking=marking, context=context)
     measure = CAUSAL_MEASURE if network.family == "causal" else MASKED_MEASURES["token"]
-    return Arm(description, network, measure, tokens, stage, scores)
+    return Arm(
+        description, network, measure, tokens, stage, scores, origin.folder if origin else None
+    )

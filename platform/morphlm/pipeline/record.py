@@ -43,6 +43,8 @@ class Record:
         run.log_curve(read_curve(arm.model.folder))
         run.log_figures(arm.model.summary() | arm.tokens.summary() | figures)
         run.tag({"measure": arm.measure, "model_dir": model_dir})
+        if arm.init:
+            run.tag({"init": storage.redacted(arm.init)})
         run.end("FINISHED")
         names = {"model": arm.description.model, "marking": arm.description.marking}
         rows = [
@@ -56,6 +58,8 @@ class Record:
         if arm.title not in self._children:
             earlier = (self._plan.corpus.stage, self._plan.lexicon, arm.model)
             params = {k: v for stage in earlier for k, v in stage.identity["settings"].items()}
+            if arm.init:  # its fingerprint: a parameter may never change, and a path can
+                params["init"] = arm.model.inputs["init"]
             self._children[arm.title] = self._parent.child(arm.model.key, arm.title, params)
         return self._children[arm.title]
 

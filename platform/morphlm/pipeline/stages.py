@@ -138,15 +138,23 @@ class Stage:
             return [] if model_is_new else ["some of its files are missing"]
         old, new = max(namesakes, key=lambda manifest: manifest["finished"]), self.identity
         changes = [
-            f"{key} {json.dumps(old['settings'].get(key))} -> {json.dumps(value)}"
-            for key, value in new["settings"].items()
-            if old["settings"].get(key) != value
+            f"{key} {_shown(old['settings'], key)} -> {_shown(new['settings'], key)}"
+            for key in _differing(old["settings"], new["settings"])
         ]
-        changes += [f"{k} changed" for k, v in new["inputs"].items() if old["inputs"].get(k) != v]
+        changes += [f"{key} changed" for key in _differing(old["inputs"], new["inputs"])]
         return changes or ["made by another version of morphlm"]
 
     def _finished(self) -> dict[str, Any]:
         return storage.read_json(storage.join(self.folder, MANIFEST), FORMAT)
+
+
+def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    return [key for key in new | old if old.get(key) != new.get(key)]
+
+
+def _shown(settings: dict[str, Any], key: str) -> str:
+    """Some keys are in a name only when they leave their default."""
+    return json.dumps(settings[key]) if key in settings else "default"
 
 
 def _manifest(folder: str) -> dict[str, Any] | None:

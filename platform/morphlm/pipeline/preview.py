@@ -1,0 +1,61 @@
+"""What a run would do and cost. It is all a recipe and comments, and so can be run in turn."""
+
+from morphlm.pipeline.corpus_size import Sizes, sizes_of, sizes_of_the_paper
+from morphlm.pipeline.plan import make_plan, with_origin
+from morphlm.recipe import describe
+from morphlm.settings import Recipe
+from morphlm.training.estimates import REFERENCE_GPU, estimate
+
+_HEADINGS = (
+    *("model", "vocabulary", "parameters", "tokens/step"),
+    *("steps", "epochs", "memory/worker", "GPU hours"),
+)
+
+
+def preview(recipe: Recipe) -> str:
+    if recipe.corpus:
+        plan = make_plan(recipe)
+        recipe, notes = plan.recipe, [plan.describe(), _costs(plan.recipe, sizes_of(plan))]
+    else:
+        recipe, _ = with_origin(recipe)
+        notes = [_costs(recipe, sizes_of_the_paper(recipe))]
+    comments = (f"# {line}".rstrip() for line in "\n\n".join(notes).split("\n"))
+    return "\n".join([describe(recipe), *comments])
+
+
+def _costs(recipe: Recipe, sizes: Sizes) -> str:
+    workers, rows = recipe.workers[0], [list(_HEADINGS)]
+    trainings = []
+    for model in recipe.models:
+        for marking in recipe.markings:
+            settings, corpus = recipe.network(model, marking), sizes.corpora[marking]
+            cost = estimate(settings, corpus, workers)
+            counts = (corpus.vocabulary, cost.parameters, cost.tokens_per_step, cost.steps)
+            rows.append(
+                [
+                    f"{model} {marking}",
+                    *(f"{count:,.0f}" for count in counts),
+                    _rounded(cost.epochs),
+                    f"{cost.memory.total / 1e9:,.1f} GB",
+                    _rounded(cost.gpu_hours),
+                ]
+            )
+            trainings.append(settings.train)
+    lines = [*_aligned(rows), "", sizes.source]
+    lines.append(
+        f"Memory and GPU hours are rough estimates, for {workers} × {REFERENCE_GPU.name} per model."
+    )
+    if any(train.minutes for train in trainings):
+        lines.append("So are the steps and epochs of a budget in minutes.")
+    if any(train.patience for train in trainings):
+        lines.append("With patience, training may stop sooner.")
+    return "\n".join(lines)
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.1f}" if value >= 1 else f"{value:.2g}"
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]

@@ -1,0 +1,65 @@
+import gzip
+
+import pytest
+
+from morphlm.pipeline import corpus_sample
+from morphlm.pipeline.corpus_size import sizes_of
+from morphlm.pipeline.plan import make_plan
+from morphlm.recipe import load_recipe
+from morphlm.subwords.markings import MARKINGS
+from morphlm.subwords.tokenizer import Tokenizer
+from morphlm.training.estimates import Corpus
+from tests.support import SAMPLE, learn
+
+
+@pytest.fixture
+def plan(tmp_path):
+    fixed = {"output": tmp_path / "out", "validation_fraction": 1e-9, "test": None}
+    return lambda **overrides: make_plan(load_recipe("demo", fixed | overrides))
+
+
+def counted(lexicon, marking, sentences):
+    tokenizer = Tokenizer(lexicon, MARKINGS[marking])
+    return Corpus(len(tokenizer.vocabulary), len(tokenizer.encode(sentences).ids), len(sentences))
+
+
+def test_an_estimate_is_within_a_third_of_what_learning_gives(plan, sentences):
+    lexicon = learn(" ".join(sentences).split(), alpha=0.3).lexicon
+    sizes = sizes_of(plan(markings=list(MARKINGS), subwords={"alpha": 0.3}))
+    assert "estimates" in sizes.source
+    for marking in MARKINGS:
+        expected = vars(counted(lexicon, marking, sentences))
+        assert vars(sizes.corpora[marking]) == pytest.approx(expected, rel=1 / 3)
+
+
+def test_a_given_lexicon_is_used(plan, sentences, learned, make_model):
+    sizes = sizes_of(plan(lexicon=make_model("transformer_xl"), markings=list(MARKINGS)))
+    assert sizes.corpora == {x: counted(learned.lexicon, x, sentences) for x in MARKINGS}
+
+
+def test_a_prepared_corpus_is_counted(plan):
+    one = plan(markings="+m")
+    one.corpus.stage.finish({"train_sentences": 7})
+    one.tokens["+m"].finish({"vocabulary": 11, "train_tokens": 13})
+    assert "estimates" not in sizes_of(one).source
+    both = sizes_of(plan())
+    assert both.corpora["+m"] == sizes_of(one).corpora["+m"] == Corpus(11, 13, 7)
+    assert "under +m+ are estimates" in both.source
+
+
+@pytest.mark.parametrize("copies", [{"a": 40}, {"a.gz": 40}, {"a": 10, "b.gz": 25, "c": 5}])
+def test_a_sample_is_scaled_up_to_the_corpus(plan, sentences, tmp_path, monkeypatch, copies):
+    monkeypatch.setattr(corpus_sample, "BLOCK_BYTES", 20_000)
+    for name, count in copies.items():
+        data = (SAMPLE / "train.txt").read_bytes() * count
+        (tmp_path / name).write_bytes(gzip.compress(data, 1) if name.endswith(".gz") else data)
+    made = plan(corpus=[tmp_path / name for name in copies])
+    sample = corpus_sample.sample_corpus(made.corpus.files, made.recipe)
+    assert len(sample.sentences) < 20 * len(sentences)
+    assert sample.all_words == pytest.approx(40 * len(" ".join(sentences).split()), rel=0.2)
+
+
+def test_a_word_that_the_sample_missed_is_found(plan, tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus_sample, "BLOCK_BYTES", 100)
+    (tmp_path / "a").write_text("talo\n" + "...\n" * 2000)
+    assert sizes_of(plan(corpus=tmp_path / "a")).corpora["+m"].sentences >= 1
