@@ -94,12 +94,12 @@ def timed(function):
 
 
 def best_batch_size(scorer, texts):
-    """Doubles it for as long as that could help, on the shorter half, which gains the most."""
-    trial, seconds = texts[: (len(texts) + 1) // 2], {}
-    minicons_scores(scorer, trial[-2:], "original", 2)
+    """Doubles it until padding has clearly begun to cost more than batching saves."""
+    seconds = {}
+    minicons_scores(scorer, texts[-2:], "original", 2)
     for size in BATCH_SIZES:
-        seconds[size], _ = timed(partial(minicons_scores, scorer, trial, "original", size))
-        if size >= len(trial) or seconds[size] > 1.15 * min(seconds.values()):
+        seconds[size], _ = timed(partial(minicons_scores, scorer, texts, "original", size))
+        if size >= len(texts) or seconds[size] > 1.1 * min(seconds.values()):
             break
     return min(seconds, key=seconds.get)
 
@@ -140,7 +140,7 @@ def sample(model, count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
-    parser.add_argument("--sentences", type=int, default=50)
+    parser.add_argument("--sentences", type=int, default=40)
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     options = parser.parse_args()

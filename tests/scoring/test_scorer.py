@@ -25,14 +25,16 @@ def test_the_callers_autocast_does_not_reach_the_score(model_dir):
         assert model.score(["kaksi tohvelia"]) == expected
 
 
-def test_the_callers_matmul_precision_does_not_reach_the_score(model_dir, sentences):
-    model = morphlm.load(model_dir)
-    expected = model.score(sentences[:20])
-    matmul = torch.backends.mkldnn.matmul
-    before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+@pytest.mark.parametrize(("backend", "lower"), [("cuda", "tf32"), ("mkldnn", "bf16")])
+def test_the_callers_matmul_precision_is_set_aside_while_scoring(model_dir, backend, lower):
+    """Only some hardware acts on the setting, so the scores alone would not show it."""
+    model, matmul, seen = morphlm.load(model_dir), getattr(torch.backends, backend).matmul, set()
+    for module in model.model.network.modules():
+        module.register_forward_hook(lambda *_: seen.add(matmul.fp32_precision))
+    before, matmul.fp32_precision = matmul.fp32_precision, lower
     try:
-        assert model.score(sentences[:20]) == expected
-        assert matmul.fp32_precision == "bf16"
+        model.score(["kaksi tohvelia"])
+        assert (seen, matmul.fp32_precision) == ({"ieee"}, lower)
     finally:
         matmul.fp32_precision = before
 

@@ -1,6 +1,7 @@
 """BERT's forward pass for pseudo-likelihood, where a row is read at one position only.
 
-Shapes: B rows, T tokens, U distinct inputs, D width, H heads, E a head's width.
+Shapes: B rows, T tokens, N = B × T and any padding, U distinct inputs, D width, H heads,
+E a head's width.
 """
 
 from typing import Any
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import BertModel
 
-from morphlm.models.products import linear, packed
+from morphlm.models.products import linear, packed, padded
 
 
 class BertReader:
@@ -32,11 +33,15 @@ class BertReader:
             return_inverse=True
         )
         [x_UD] = self._embeddings(input_ids=pairs_U[None] // T, position_ids=pairs_U[None] % T)
-        x_BTD = F.embedding(index_BT, x_UD)
+        x_ND = padded(F.embedding(index_BT.flatten(), x_UD))
         for number, layer in enumerate(self._whole):
-            qkv = layer.project(x_BTD) if number else F.embedding(index_BT, layer.project(x_UD))
-            x_BTD = layer.finish(x_BTD, qkv)
+            if number:
+                qkv = layer.project(x_ND)[: B * T].view(B, T, -1)
+            else:
+                qkv = F.embedding(index_BT, layer.project(x_UD))
+            x_ND = layer.finish(x_ND, qkv)
 
+        x_BTD = x_ND[: B * T].view(B, T, -1)
         x_BD = x_BTD[torch.arange(B, device=device), target_B]
         x_BD = self._last.attention.output(self._attend_once(x_BD, x_BTD), x_BD)
         hidden_BD: Tensor = self._transform(self._last.output(self._last.intermediate(x_BD), x_BD))
@@ -73,22 +78,18 @@ class _WholeLayer:
             for part in (layer.attention.output, layer.intermediate, layer.output)
         )
 
-    def project(self, x: Tensor) -> Tensor:
-        """Queries, keys and values, [..., 3D]."""
-        return linear(x, *self._qkv)
+    def project(self, x_ND: Tensor) -> Tensor:
+        """Queries, keys and values, [N, 3D]."""
+        return linear(x_ND, *self._qkv)
 
-    def finish(self, x_BTD: Tensor, qkv: Tensor) -> Tensor:
-        q_BHTE, k_BHTE, v_BHTE = torch.unflatten(qkv, -1, (3, self._heads, -1)).permute(
-            2, 0, 3, 1, 4
-        )
-        mixed_BTD = (
-            F.scaled_dot_product_attention(q_BHTE, k_BHTE, v_BHTE).transpose(1, 2).flatten(2)
-        )
-        x_BTD = self._layer.attention.output.LayerNorm(linear(mixed_BTD, *self._out).add_(x_BTD))
-        inner = linear(x_BTD, *self._expand, gelu=self._gelu)
+    def finish(self, x_ND: Tensor, qkv: Tensor) -> Tensor:
+        """`qkv` is [B, T, 3D]. The states keep their padding, which saves each product a copy."""
+        qkv_BT3HE = torch.unflatten(qkv, -1, (3, self._heads, -1))
+        mixed_BHTE = F.scaled_dot_product_attention(*qkv_BT3HE.permute(2, 0, 3, 1, 4))
+        mixed_ND = padded(mixed_BHTE.transpose(1, 2).reshape(-1, x_ND.shape[1]))
+        x_ND = self._layer.attention.output.LayerNorm(linear(mixed_ND, *self._out).add_(x_ND))
+        inner = linear(x_ND, *self._expand, gelu=self._gelu)
         if not self._gelu:
             inner = self._layer.intermediate.intermediate_act_fn(inner)
-        result_BTD: Tensor = self._layer.output.LayerNorm(
-            linear(inner, *self._contract).add_(x_BTD)
-        )
-        return result_BTD
+        result_ND: Tensor = self._layer.output.LayerNorm(linear(inner, *self._contract).add_(x_ND))
+        return result_ND

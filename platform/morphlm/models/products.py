@@ -20,20 +20,30 @@ def packed(weight: Tensor) -> Tensor:
     return result
 
 
+def padded(x_ND: Tensor) -> Tensor:
+    """With rows of zeros added, so that few sizes occur. Padding again changes nothing.
+
+    oneDNN generates code for each size that it meets, and keeps about half a megabyte of it.
+    """
+    N = len(x_ND)
+    missing = -N % (16 if N <= 256 else 64)
+    return F.pad(x_ND, (0, 0, 0, missing)) if missing and _suits_onednn(x_ND) else x_ND
+
+
 @torch.no_grad()
-def linear(x: Tensor, weight: Tensor, bias: Tensor, gelu: bool = False) -> Tensor:
+def linear(x_ND: Tensor, weight: Tensor, bias: Tensor, gelu: bool = False) -> Tensor:
     """`F.linear`, and then `F.gelu` if asked. No gradient flows through it."""
     if not _suits_onednn(weight):
-        return F.gelu(F.linear(x, weight, bias)) if gelu else F.linear(x, weight, bias)
-    activation, approximation = ("gelu", "none") if gelu else ("none", "")
-    y: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, activation, [], approximation)
-    return y
+        return F.gelu(F.linear(x_ND, weight, bias)) if gelu else F.linear(x_ND, weight, bias)
+    activation: tuple[object, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
+    y: Tensor = torch.ops.mkldnn._linear_pointwise(padded(x_ND), weight, bias, *activation)
+    return y[: len(x_ND)]
 
 
-def _suits_onednn(weight: Tensor) -> bool:
+def _suits_onednn(tensor: Tensor) -> bool:
     return (
-        weight.is_cpu
-        and weight.dtype == torch.float32
+        tensor.is_cpu
+        and tensor.dtype == torch.float32
         and torch.backends.cpu.get_cpu_capability().startswith("AVX")
         and bool(torch.backends.mkldnn.enabled)
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")
