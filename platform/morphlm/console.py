@@ -28,6 +28,18 @@ def error(message: str) -> None:
     _console.print(f"error: {message}", style="red")
 
 
+def flop_rate(per_second: float) -> str:
+    if per_second < 1e12:
+        return f"{per_second / 1e9:.1f} GFLOP/s"
+    return f"{per_second / 1e12:,.1f} TFLOP/s"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
 @contextmanager
 def progress(title: str) -> Iterator[Update]:
     """Show a piece of work while it lasts, and its duration once it has succeeded."""

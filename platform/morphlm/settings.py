@@ -27,6 +27,7 @@ Trainer = Literal["compiled", "reference"]
 Counting = Literal["token", "log", "type"]
 Context = Literal["sentence", "stream"]
 Norm = Literal["pre", "post"]
+Activation = Literal["relu", "squared_relu"]
 Masking = Literal["token", "word", "right"]
 Family = Literal["causal", "masked"]
 Device = Literal["auto", "cpu", "cuda"]
@@ -125,6 +126,7 @@ class TrainSettings(Settings):
     hold: Rate = 0.0
     weight_decay: NonNegativeFloat = 0.01
     clip: PositiveFloat = 1.0
+    candidates: Annotated[int, Field(ge=16)] | None = None
     precision: Precision = "auto"
     validate_every: PositiveInt = 200
     checkpoint_every: Operational[PositiveInt] = 100
@@ -173,6 +175,7 @@ class TransformerXLSettings(NetworkSettings):
     family = "causal"
 
     norm: Norm = "pre"
+    activation: Activation = "relu"
     head_width: PositiveInt | None = None
     segment: PositiveInt = 64
     memory: NonNegativeInt = 32

@@ -8,10 +8,15 @@ from pathlib import Path
 import pytest
 
 from morphlm import InputError
+from morphlm.pipeline import lexicon
 from morphlm.pipeline.plan import make_plan
 from morphlm.recipe import describe, load_recipe, parse_overrides
 from morphlm.settings import NormalizeSettings
-from tests.support import TINY
+from morphlm.subwords.lexicon import Lexicon
+from morphlm.subwords.markings import MARKINGS
+from morphlm.subwords.tokenizer import build_vocabulary
+from morphlm.tables import write_table
+from tests.support import TINY, count_table
 
 CASED = NormalizeSettings(lowercase=False)
 
@@ -91,6 +96,13 @@ def test_the_models_tokens_are_not_those_of_its_lexicon_given_alone():
     given = plan("init=null", "lexicon=model", "normalize.lowercase=false")
     assert given.corpus.stage.key == plan().corpus.stage.key
     assert given.tokens["+m"].key != plan().tokens["+m"].key
+
+
+def test_new_characters_leave_the_models_token_ids_alone(model):
+    write_table("counts.parquet", count_table(["talo", "ßøñ"]))
+    lexicon._make(["counts.parquet"], plan().recipe, "model", "made", print)
+    vocabulary = build_vocabulary(Lexicon.load("made"), MARKINGS["+m"])
+    assert vocabulary == (model / "vocab.txt").read_text(encoding="utf-8").split()
 
 
 def test_the_filled_in_recipe_reads_back(capsys):

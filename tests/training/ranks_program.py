@@ -1,41 +1,74 @@
-"""One rank of the tests that need several: `python -m … FOLDER RANK SIZE`."""
+"""One rank of the tests that need several: `python -m … FOLDER RANK SIZE PART [TASK]`."""
 
+import pickle
 import sys
+import time
+from itertools import islice
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
-from morphlm.training.loop import backpropagate, distributed, mean_loss
+from morphlm.training import worker
 from morphlm.training.ranks import Ranks
-from morphlm.training.worker import objective_for
-from tests.support import random_sentences, tiny_network, tiny_settings, tokens_of
+from tests.support import random_sentences, tokens_of
+from tests.training.support import TOKENS, stepper_and_feed
 
 ROWS = 4  # three ranks get two, two and none
 
 
 def measure(ranks):
-    """Gradients at two steps, the whole batch's memory, and a loss over seven sentences."""
-    tokens, result = tokens_of(random_sentences([21, 2, 9, 14, 1, 20, 17] * 3)), {}
-    for model in ("transformer_xl", "bert"):
-        network = tiny_network(model)
-        objective = objective_for(network, tiny_settings(model, train={"rows": ROWS}))
-        loss, memory = distributed(objective.loss, ranks), None
-        epoch = objective.training_epoch(tokens, 0, 0)
-        for step in (0, 1, epoch.steps - 1):  # the last is partly padding
-            network.zero_grad()
-            _, memory = backpropagate(loss, epoch.batch(step, ranks.deal(ROWS)), memory, ranks)
-            result |= {f"{model} {step} {n}": p.grad.clone() for n, p in network.named_parameters()}
+    """Gradients at three steps, the whole batch's memory, and a loss over seven sentences."""
+    result = {}
+    cases = [("transformer_xl", {}), ("bert", {}), ("bert", {"batch_unit": "sentences"})]
+    for model, network in cases:
+        at_once = 1 if ranks.size > 1 else None
+        stepper, feed = stepper_and_feed(model, ranks, network, rows=ROWS, rows_at_once=at_once)
+        name, memory, exchanges = f"{model} {network}", None, []
+
+        def counted(group, bucket, exchanges=exchanges):
+            exchanges.append(bucket.is_last())
+            return allreduce_hook(group, bucket)
+
+        if ranks.size > 1:
+            stepper.loss.register_comm_hook(None, counted)
+        epoch = feed.objective.training_epoch(TOKENS, 0, 0)
+        last = next(feed.portions(epoch, first=epoch.steps - 1))  # it is partly padding
+        for step, portion in enumerate([*islice(feed.portions(epoch), 2), last]):
+            stepper.network.zero_grad()
+            _, memory = stepper.backpropagate(portion, memory)
+            for key, parameter in stepper.network.named_parameters():
+                result[f"{name} {step} {key}"] = parameter.grad.clone()
             if memory is not None:
                 result[f"memory {step}"] = ranks.gather_rows(memory, ROWS)
                 memory = ranks.take_rows(result[f"memory {step}"])
-        seven = objective.validation_epoch(tokens_of(random_sentences([3, 8, 1, 30, 5, 5, 12])))
-        result[f"{model} loss"] = torch.tensor(mean_loss(objective.loss, seven, ROWS, ranks))
+        assert sum(exchanges) == (3 if ranks.size > 1 else 0), "gradients go round once a step"
+        seven = feed.objective.validation_epoch(
+            tokens_of(random_sentences([3, 8, 1, 30, 5, 5, 12]))
+        )
+        result[f"{name} loss"] = torch.tensor(stepper.mean_loss(feed.portions(seven)))
     return result
 
 
+def train(ranks, folder):
+    """Train the folder's task. Ranks' clocks disagree, as those of two machines may."""
+    task, pause_at = pickle.loads(Path(folder, "task.pickle").read_bytes())
+    real = time.monotonic
+    time.monotonic = lambda: real() * (1 + 2 * ranks.rank)
+
+    def report(point):
+        if point["step"] == pause_at:
+            Path(folder, "paused").touch()
+            time.sleep(300)
+
+    return worker.train(task, ranks, report)
+
+
 if __name__ == "__main__":
-    folder, rank, size = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+    folder, rank, size, part = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=size)
-    torch.save(measure(Ranks(rank, size, rank)), f"{folder}/{rank}.pt")
+    ranks = Ranks(rank, size, rank)
+    torch.save(measure(ranks) if part == "measure" else train(ranks, folder), f"{folder}/{rank}.pt")
     dist.destroy_process_group()

@@ -7,23 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from morphlm.subwords.tokens import END, MASK, PAD, START
-from morphlm.training.causal import causal_objective
-from morphlm.training.masked import masked_objective
 from morphlm.training.packing import best_fit, cut_long_sentences
 from morphlm.training.ranks import Ranks
-from tests.support import random_sentences, tiny_network, tokens_of
+from morphlm.training.worker import objective_for
+from tests.support import random_sentences, tiny_network, tiny_settings, tokens_of
 
 SENTENCES = random_sentences(np.random.default_rng(0).integers(1, 20, 600))
 TOKENS = tokens_of(SENTENCES)
 
 
-def objective(model, rows=4):
-    network = tiny_network(model)
-    return (
-        masked_objective(network, rows, 0.15)
-        if model == "bert"
-        else causal_objective(network, rows)
-    )
+def objective(model, **settings):
+    return objective_for(tiny_network(model), tiny_settings(model, train={"rows": 4}, **settings))
 
 
 def whole(epoch, rows=4):
@@ -83,6 +77,20 @@ def test_any_number_of_ranks_reads_the_same_batch(model, size):
     for expected, *parts in zip(epoch.batch(2, range(4)), *shares, strict=True):
         assert torch.equal(torch.cat(parts)[:4], expected)
         assert not torch.cat(parts)[4:].any()
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_batch_counted_in_sentences_has_that_many_in_fewer_rows(size):
+    epoch = objective("bert", batch_unit="sentences").training_epoch(TOKENS, 0, 0)
+    found, rows = [], 0
+    for step in range(epoch.steps):
+        shares = [epoch.batch(step, Ranks(rank, size).deal(4)) for rank in range(size)]
+        ids, positions, targets = (torch.cat(part).numpy() for part in zip(*shares, strict=True))
+        assert (ids == START).sum() == 4
+        found += sequences(np.where(targets != PAD, targets, ids), positions, ids != PAD)
+        rows += (ids != PAD).any(axis=1).sum()
+    assert sorted(found) == sorted([START, *sentence, END] for sentence in SENTENCES)
+    assert rows < 0.85 * len(SENTENCES)
 
 
 def test_long_sentences_are_cut_between_words_unless_a_word_is_too_long():

@@ -1,71 +1,31 @@
 import math
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import morphlm
-from morphlm.models.description import Description
+from morphlm.models.weights import read_tensors
 from morphlm.scoring.totals import Totals
-from morphlm.settings import NormalizeSettings, TrainSettings
-from morphlm.subwords.markings import MARKINGS
-from morphlm.subwords.tokenizer import Tokenizer
-from morphlm.tables import write_table
-from morphlm.training import worker
+from morphlm.training import clock, loop
 from morphlm.training.curve import read_curve
-from morphlm.training.optimizer import learning_rate
-from morphlm.training.ranks import Ranks
-from morphlm.training.task import Task
-from tests.support import tiny_settings
-
-MODELS = pytest.mark.parametrize("model", ["transformer_xl", "bert"])
+from tests.training.support import DEVICES, MODELS, assert_same_weights, checkpoints, train
 
 
 @pytest.fixture
-def make_task(learned, sentences, tmp_path):
-    tokenizer = Tokenizer(learned.lexicon, MARKINGS["+m"])
-    tokenizer.save(str(tmp_path))
-    write_table(str(tmp_path / "train"), tokenizer.encode(sentences[:14]).to_table())
-    write_table(str(tmp_path / "validation"), tokenizer.encode(sentences[14:30]).to_table())
+def a_second_a_step(monkeypatch):
+    """Time that passes only as steps are taken."""
+    now, real = SimpleNamespace(seconds=0.0), loop.Stepper.step
 
-    def make(model, name, context="sentence", **train):
-        train = {"steps": 40, "rows": 3, "checkpoint_every": 5, "validate_every": 10, **train}
-        train["embedding_boost"] = 2
-        return Task(
-            description=Description(model=model, marking="+m", context=context),
-            normalize=NormalizeSettings(),
-            settings=tiny_settings(model, dropout=0.1, train=train),
-            seed=0,
-            tokenizer_folder=str(tmp_path),
-            train_shards=[str(tmp_path / "train")],
-            validation_shards=[str(tmp_path / "validation")],
-            folder=str(tmp_path / name),
-        )
+    def step(*arguments):
+        now.seconds += 1
+        return real(*arguments)
 
-    return make
-
-
-def train(task, stop_at=None, ranks=None):
-    news = []
-
-    def report(item):
-        news.append(item)
-        if isinstance(item, dict) and item["step"] == stop_at:
-            raise KeyboardInterrupt
-
-    return worker.train(task, ranks or Ranks(), report), news
-
-
-def final_weights(task):
-    from morphlm.models.weights import read_tensors
-
-    tensors = read_tensors(str(max(Path(task.folder, "checkpoints").glob("step-*"))))
-    return {name: value for name, value in tensors.items() if name.startswith("weights/")}
-
-
-def assert_same_weights(first, second):
-    torch.testing.assert_close(final_weights(first), final_weights(second), atol=0, rtol=0)
+    monkeypatch.setattr(loop.Stepper, "step", step)
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: now.seconds))
+    return now
 
 
 @pytest.mark.parametrize(
@@ -87,13 +47,16 @@ def test_a_run_stopped_in_mid_epoch_ends_as_the_unbroken_one(make_task, model, c
     assert kept == [f"{name}.safetensors" for name in ("best", "step-000000035", "step-000000040")]
 
 
-def test_a_damaged_checkpoint_falls_back_to_the_one_before(make_task):
+@pytest.mark.parametrize("kind", ["cut short", "one bit", "empty"])
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(make_task, kind):
     unbroken, broken = (make_task("transformer_xl", name) for name in "ab")
     train(unbroken)
     with pytest.raises(KeyboardInterrupt):
         train(broken, stop_at=20)
-    newest = max(Path(broken.folder, "checkpoints").glob("step-*"))
-    newest.write_bytes(newest.read_bytes()[:-100])
+    newest = checkpoints(broken)[-1]
+    data = bytearray(newest.read_bytes())
+    data[len(data) // 2] ^= kind == "one bit"
+    newest.write_bytes({"cut short": data[:-100], "one bit": data, "empty": b""}[kind])
     assert f"{newest.name} is damaged" in train(broken)[1][0]
     assert_same_weights(broken, unbroken)
 
@@ -117,7 +80,7 @@ def test_validating_does_not_change_training_but_the_seed_does(make_task, model)
 
 
 def test_the_model_kept_is_the_best_by_validation_not_the_last(make_task, sentences):
-    task = make_task("transformer_xl", "a", steps=150, learning_rate=0.02)  # it overfits
+    task = make_task("transformer_xl", "a", steps=150, learning_rate=0.02, precision="float32")
     summary, news = train(task)
     losses = [point["validation_loss"] for point in news if "validation_loss" in point]
     assert summary["best_validation_loss"] == min(losses) < losses[-1] - 0.05
@@ -133,26 +96,106 @@ def test_training_learns_its_text(make_task, model):
     assert news[-1]["train_loss"] < news[0]["train_loss"] - 0.7
 
 
-def test_a_diverging_run_stops_and_saves_nothing_broken(make_task):
-    task = make_task("transformer_xl", "a", learning_rate=1e30)
-    with pytest.raises(morphlm.InputError, match="diverged by step 5"):
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_a_run_that_overflows_stops_and_saves_nothing_broken(make_task, optimizer):
+    task = make_task("transformer_xl", "a", learning_rate=1e30, optimizer=optimizer)
+    with pytest.raises(morphlm.InputError, match=r"diverged by step 5.*finite"):
         train(task)
     assert not Path(task.folder).exists()
 
 
-def test_the_schedule_rises_then_falls():
-    settings = TrainSettings(steps=6, warmup=1 / 3, learning_rate=4)
-    assert [learning_rate(settings, step) for step in range(6)] == [2, 4, 4, 3, 2, 1]
+def test_a_run_that_collapses_stops_and_keeps_its_checkpoints_from_before(make_task, monkeypatch):
+    monkeypatch.setattr(loop, "learning_rate", lambda _, place: 5 if place.start >= 60 else 0.01)
+    task = make_task("transformer_xl", "a", steps=1000, checkpoint_every=20, validate_every=100)
+    with pytest.raises(morphlm.InputError, match=r"diverged by step 260.*stayed there"):
+        train(task)
+    assert [file.stem for file in checkpoints(task)] == ["step-000000040", "step-000000060"]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @MODELS
-def test_a_model_trained_on_a_gpu_scores_the_same_on_a_cpu(make_task, sentences, model):
-    task = make_task(model, "a")
-    summary, _ = train(task, ranks=Ranks(device=torch.device("cuda")))
-    assert math.isfinite(summary["best_validation_loss"])
-    on_gpu, on_cpu = (
-        morphlm.load(f"{task.folder}/model", device=device).score(sentences[:50])
-        for device in ("cuda", "cpu")
+def test_a_budget_in_epochs_ends_with_the_last_batch_of_the_last(make_task, model):
+    task = make_task(model, "a", epochs=3, log_every=1)
+    epochs = [point["epoch"] for point in train(task)[1]]
+    assert [epoch for epoch in epochs if epoch % 1 == 0] == [1, 2, 3]
+    assert epochs[-1] == 3
+    assert train(task)[1] == []
+
+
+def test_a_budget_in_minutes_counts_only_the_training_that_was_kept(make_task, a_second_a_step):
+    task = make_task("transformer_xl", "a", minutes=1, warmup=0.2, learning_rate=0.012, log_every=1)
+    with pytest.raises(KeyboardInterrupt):
+        train(task, stop_at=33)
+    a_second_a_step.seconds += 1000
+    train(task)
+    curve = read_curve(task.folder)
+    assert [point["step"] for point in curve] == list(range(1, 63))  # a start's first is free
+    assert (curve[-1]["seconds"], curve[-1]["progress"]) == (60, 1)
+    at = {point["seconds"]: point for point in curve}
+    rates = [at[seconds]["learning_rate"] for seconds in (6, 12, 37, 60)]
+    assert rates == pytest.approx([0.006, 0.012, 0.006, 0.00025])
+    assert at[45]["seconds_left"] == pytest.approx(15)
+
+
+def test_checkpoints_are_also_saved_by_time(make_task, a_second_a_step):
+    task = make_task(
+        "bert", "a", steps=95, checkpoint_minutes=0.45, checkpoint_every=1000, log_every=5
     )
-    assert on_gpu == pytest.approx(on_cpu, abs=1e-3)
+    saved = set()
+    _, news = train(task, on_point=lambda _: saved.update(f.stem[5:] for f in checkpoints(task)))
+    assert sorted(map(int, saved)) == [30, 60, 90, 95]
+    assert [point["seconds_left"] for point in news[:3]] == pytest.approx([90, 85, 80])
+
+
+def test_it_stops_early_and_stays_stopped(make_task):
+    task = make_task("transformer_xl", "a", steps=1000, learning_rate=0.02, warmup=0, patience=3)
+    with pytest.raises(KeyboardInterrupt):
+        train(task, stop_at=20)
+    summary, _ = train(task)
+    assert 20 < summary["steps"] == summary["best_step"] + 30 < 1000
+    assert train(task) == (summary, [])
+
+
+@MODELS
+def test_init_starts_from_a_finished_model_and_learns_the_new_text(make_task, model):
+    settings = {"learning_rate": 0.01, "steps": 60, "network": {"dropout": 0}}
+    first = make_task(model, "a", **settings)
+    before, _ = train(first)
+    init = f"{first.folder}/model"
+    still = replace(make_task(model, "b", steps=1, learning_rate=1e-12), init=init, seed=5)
+    train(still)
+    weights = [read_tensors(f"{task.folder}/model/model.safetensors") for task in (first, still)]
+    torch.testing.assert_close(*weights, atol=1e-9, rtol=0)
+    second = replace(make_task(model, "c", **settings), train_shards=first.validation_shards)
+    after, _ = train(replace(second, init=init))
+    assert after["best_validation_loss"] < before["best_validation_loss"] - 1
+
+
+@DEVICES
+@MODELS
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_mixed_precision_follows_float32_and_resumes(make_task, device, model, precision):
+    def task(name, precision):
+        settings = {"optimizer": "muon", "learning_rate": 0.003, "network": {"dropout": 0}}
+        return make_task(model, name, precision=precision, steps=60, **settings)
+
+    exact, mixed, broken = task("a", "float32"), task("b", precision), task("c", precision)
+    with pytest.raises(KeyboardInterrupt):
+        train(broken, stop_at=30, device=device)
+    curves = [[p["train_loss"] for p in train(t, device=device)[1]] for t in (exact, mixed, broken)]
+    assert curves[1] != curves[0]
+    assert curves[1] == pytest.approx(curves[0], abs=0.1)
+    still = make_task(model, "d", steps=60, learning_rate=1e-12, network={"dropout": 0})
+    assert curves[1][-1] < train(still, device=device)[1][-1]["train_loss"] - 0.15
+    # A GPU adds in no fixed order.
+    assert curves[2] == pytest.approx(curves[1][6:], abs=0 if device == "cpu" else 0.02)
+
+
+@DEVICES
+@MODELS
+def test_a_trained_model_scores_the_same_on_a_cpu(make_task, sentences, device, model):
+    task = make_task(model, "a")
+    summary, _ = train(task, device=device)
+    assert math.isfinite(summary["best_validation_loss"])
+    there = morphlm.load(f"{task.folder}/model", device=device).score(sentences[:20])
+    on_cpu = morphlm.load(f"{task.folder}/model", device="cpu")
+    assert there == pytest.approx([on_cpu.score([s])[0] for s in sentences[:20]], abs=1e-3)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from morphlm import console
-from morphlm.cli import experiments, morphs, scores, text
+from morphlm.cli import benchmark, experiments, morphs, scores, text
 from morphlm.errors import InputError
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ for _command in (
     text.join,
     scores.score,
     scores.perplexity,
+    benchmark.benchmark,
 ):
     app.command()(_command)
 

@@ -82,6 +82,10 @@ class Bert(MaskedNetwork):
         hidden_ND: Tensor = self.cls.predictions.transform(x)
         return hidden_ND
 
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """A layer at a time, so that the wait does not grow with the depth."""
+        vars(self)["_layer"] = torch.compile(self._layer, *args, **kwargs)
+
     def reader(self) -> Reader:
         return BertReader(self.bert, self.cls.predictions.transform)
 

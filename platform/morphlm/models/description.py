@@ -8,7 +8,7 @@ from morphlm import storage
 from morphlm.settings import Context, MarkingName, ModelName
 
 FILE = "morphlm.json"
-FORMAT = 1
+FORMAT = 2  # a reader of 1 would ignore Transformer-XL's `activation`
 
 
 class Description(BaseModel):

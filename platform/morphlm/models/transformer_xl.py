@@ -1,20 +1,21 @@
 """Transformer-XL (Dai et al. 2019): segment memory and relative positions.
 
-Shapes: B rows, T tokens of the segment, M states in memory, K = M + T keys, L layers, D width,
-H heads, E a head's width.
+Shapes: B rows, T tokens of the segment, M states in memory, K = M + T keys, R = K + 1 distances,
+L layers, D width, H heads, E a head's width, I = H × E.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
+from morphlm.models.dropout import dropout
 from morphlm.models.network import CausalNetwork
-from morphlm.settings import Context, Norm, TransformerXLSettings
+from morphlm.settings import Activation, Context, Norm, TransformerXLSettings
 
 MODEL_TYPE = "morphlm_transformer_xl"
 
@@ -33,6 +34,17 @@ class Config:
     norm: Norm
     dropout: float = 0.0
     attention_dropout: float = 0.0
+    activation: Activation = "relu"
+
+
+class Shared(NamedTuple):
+    """What every layer's attention is given alike."""
+
+    distances_RD: Tensor
+    mask_BTK: Tensor
+    """0 or −∞, in the type that attention is computed in."""
+    u_HE: Tensor
+    v_HE: Tensor
 
 
 class Attention(nn.Module):
@@ -43,67 +55,79 @@ class Attention(nn.Module):
         self.key_value = nn.Linear(config.width, 2 * inner, bias=False)
         self.position = nn.Linear(config.width, inner, bias=False)
         self.out = nn.Linear(inner, config.width, bias=False)
-        self.dropout = nn.Dropout(config.attention_dropout)
+        self.rate = config.attention_dropout
 
-    def forward(
-        self, x_BKD: Tensor, distances_KD: Tensor, blocked_B1TK: Tensor, u_HE: Tensor, v_HE: Tensor
-    ) -> Tensor:
-        T, (H, E) = blocked_B1TK.shape[2], u_HE.shape
-        q_BTHE = self.query(x_BKD[:, -T:]).unflatten(-1, (H, E))
-        k_BKHE, values_BKHE = self.key_value(x_BKD).unflatten(-1, (2, H, E)).unbind(2)
-        r_KHE = self.position(distances_KD).unflatten(-1, (H, E))
+    def forward(self, x_BTD: Tensor, memory_BMD: Tensor, shared: Shared) -> Tensor:
+        (B, T, _), (H, E) = x_BTD.shape, shared.u_HE.shape
+        dtype = shared.mask_BTK.dtype
+        x_BTD, memory_BMD = x_BTD.to(dtype), memory_BMD.to(dtype)
+        # Heads come first, so that one copy of the queries serves both kinds of score.
+        q_HBTE = self.query(x_BTD).view(B, T, H, E).permute(2, 0, 1, 3).contiguous()
+        q_HBTE = q_HBTE + shared.u_HE.to(dtype)[:, None, None]
+        k_HBKE, values_HBKE = (
+            torch.cat([self._heads(F.linear(x, weight), H) for x in (memory_BMD, x_BTD)], dim=2)
+            for weight in self.key_value.weight.to(dtype).chunk(2)
+        )
+        r_HER = self.position(shared.distances_RD).view(-1, H, E).permute(1, 2, 0) * E**-0.5
+        # (q + v)·r, given q + u
+        rest_H1R = (shared.v_HE - shared.u_HE)[:, None] @ r_HER
+        by_distance_HBTR = (q_HBTE.flatten(1, 2) @ r_HER).add_(rest_H1R).view(H, B, T, -1)
+        bias_HBTK = _relative_shift(by_distance_HBTR) + shared.mask_BTK
 
-        scale = 1 / math.sqrt(E)
-        content_BHTK = torch.einsum("bthe,bkhe->bhtk", (q_BTHE + u_HE) * scale, k_BKHE)
-        position_BHTK = torch.einsum("bthe,khe->bhtk", (q_BTHE + v_HE) * scale, r_KHE)
-        scores_BHTK = content_BHTK + _relative_shift(position_BHTK)
-        weights_BHTK = self.dropout(scores_BHTK.masked_fill(blocked_B1TK, -math.inf).softmax(-1))
-        mixed_BTHE = torch.einsum("bhtk,bkhe->bthe", weights_BHTK, values_BKHE)
-        result: Tensor = self.out(mixed_BTHE.flatten(2))
+        if x_BTD.is_cuda:
+            rate = self.rate if self.training else 0.0
+            mixed_HBTE = F.scaled_dot_product_attention(
+                q_HBTE, k_HBKE, values_HBKE, bias_HBTK, rate
+            )
+        else:  # a CPU's fused kernel has no gradient for a bias, and the fallback is float32
+            scores_HBTK = bias_HBTK.add_(q_HBTE @ k_HBKE.mT, alpha=E**-0.5)
+            mixed_HBTE = dropout(scores_HBTK.softmax(-1), self.rate, self.training) @ values_HBKE
+        result: Tensor = self.out(mixed_HBTE.permute(1, 2, 0, 3).flatten(2))
         return result
 
+    def _heads(self, x_BTI: Tensor, H: int) -> Tensor:
+        return torch.unflatten(x_BTI, -1, (H, -1)).permute(2, 0, 1, 3)
 
-def _relative_shift(by_distance_BHTK: Tensor) -> Tensor:
-    """Turn scores for the distances K − 1 … 0 into scores for the keys 0 … K − 1.
 
-    Row t moves T − 1 − t places to the left. What wraps in from the next row lands on future
-    keys, so the result is right only under a causal mask.
+def _relative_shift(by_distance_HBTR: Tensor) -> Tensor:
+    """Turn scores for the distances K … 0 into scores for the keys 0 … K − 1.
+
+    Row t moves T − t places to the left. What wraps in from the next row lands on future keys, so
+    the result is right only under a causal mask.
     """
-    T, K = by_distance_BHTK.shape[2:]
-    return torch.unflatten(F.pad(by_distance_BHTK, (1, 0)).flatten(2)[..., T:], -1, (T, K))
+    T, R = by_distance_HBTR.shape[2:]
+    return torch.unflatten(by_distance_HBTR.flatten(2)[..., T:], -1, (T, R - 1))
 
 
 class Block(nn.Module):
-    """With `norm="post"`, the original block."""
+    """With `norm="post"`, the original block, whose activation is always ReLU."""
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.pre_norm = config.norm == "pre"
+        self.pre_norm, self.rate = config.norm == "pre", config.dropout
+        self.squares = self.pre_norm and config.activation == "squared_relu"
         self.attention = Attention(config)
         self.attention_norm = nn.LayerNorm(config.width)
         self.expand = nn.Linear(config.width, config.feed_forward)
         self.contract = nn.Linear(config.feed_forward, config.width)
         self.feed_forward_norm = nn.LayerNorm(config.width)
-        self.dropout = nn.Dropout(config.dropout)
 
-    def forward(
-        self, x_BKD: Tensor, distances_KD: Tensor, blocked_B1TK: Tensor, u_HE: Tensor, v_HE: Tensor
-    ) -> Tensor:
-        def attend(x: Tensor) -> Any:
-            return self.attention(x, distances_KD, blocked_B1TK, u_HE, v_HE)
-
-        def feed_forward(x: Tensor) -> Any:
-            return self.contract(self.dropout(F.relu(self.expand(x))))
-
-        x_BTD = self._add(attend, self.attention_norm, x_BKD)
-        return self._add(feed_forward, self.feed_forward_norm, x_BTD)
-
-    def _add(self, sublayer: Callable[[Tensor], Tensor], norm: nn.Module, x_BKD: Tensor) -> Tensor:
-        """The residual connection, for those last positions that the sublayer answers for."""
-        change_BTD = self.dropout(sublayer(norm(x_BKD) if self.pre_norm else x_BKD))
-        x_BTD = x_BKD[:, -change_BTD.shape[1] :] + change_BTD
-        result: Tensor = x_BTD if self.pre_norm else norm(x_BTD)
+    def forward(self, x_BTD: Tensor, memory_BMD: Tensor, shared: Shared) -> Tensor:
+        if self.pre_norm:
+            normed = self.attention_norm(x_BTD), self.attention_norm(memory_BMD)
+            x_BTD = x_BTD + self._drop(self.attention(*normed, shared))
+            return x_BTD + self._feed_forward(self.feed_forward_norm(x_BTD))
+        x_BTD = self.attention_norm(x_BTD + self._drop(self.attention(x_BTD, memory_BMD, shared)))
+        result: Tensor = self.feed_forward_norm(x_BTD + self._feed_forward(x_BTD))
         return result
+
+    def _feed_forward(self, x_BTD: Tensor) -> Tensor:
+        inner_NF = self.expand(x_BTD.flatten(0, 1))
+        inner_NF = inner_NF * F.relu(inner_NF) if self.squares else F.relu(inner_NF, inplace=True)
+        return self._drop(self.contract(self._drop(inner_NF))).view(x_BTD.shape)
+
+    def _drop(self, x: Tensor) -> Tensor:
+        return dropout(x, self.rate, self.training)
 
 
 class TransformerXL(CausalNetwork):
@@ -116,7 +140,6 @@ class TransformerXL(CausalNetwork):
         self.v = nn.Parameter(torch.empty(config.heads, config.head_width))
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
         self.final_norm = nn.LayerNorm(config.width) if config.norm == "pre" else nn.Identity()
-        self.dropout = nn.Dropout(config.dropout)
         for name, parameter in self.named_parameters():
             if parameter.ndim == 2:
                 nn.init.normal_(parameter, std=0.02)
@@ -133,6 +156,7 @@ class TransformerXL(CausalNetwork):
 
     @classmethod
     def from_config_json(cls, config: dict[str, Any]) -> Self:
+        config = {"activation": "relu", **config}  # a folder of format 1 does not say
         return cls(Config(**{field.name: config[field.name] for field in fields(Config)}))
 
     def config_json(self) -> dict[str, Any]:
@@ -154,36 +178,50 @@ class TransformerXL(CausalNetwork):
         self, ids_BT: Tensor, positions_BT: Tensor, memory: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """`memory` is [B, L, M, D]: each layer's inputs at the last M tokens."""
-        x_BTD = self.dropout(self.embedding(ids_BT) * math.sqrt(self.config.width))
-        B, T, D = x_BTD.shape
+        x_BTD = self._drop(self.embedding(ids_BT) * math.sqrt(self.config.width))
+        (B, T, D), device = x_BTD.shape, x_BTD.device.type
         memory_BLMD = x_BTD.new_empty(B, len(self.blocks), 0, D) if memory is None else memory
         K = memory_BLMD.shape[2] + T
-        distances_KD = self.dropout(self._encode_distances(K))
-        blocked_B1TK = self._blocked(positions_BT, K)
+        dtype = (
+            torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x_BTD.dtype
+        )
+        mask_BTK = torch.where(self._blocked(positions_BT, K), -math.inf, 0).to(dtype)
+        shared = Shared(self._drop(self._encode_distances(K)), mask_BTK, self.u, self.v)
 
-        kept = []
+        kept = min(K, self.config.memory)
+        new, old = min(T, kept), max(0, kept - T)
+        next_BLMD = x_BTD.new_empty(B, len(self.blocks), kept, D)
+        next_BLMD[:, :, :old] = memory_BLMD[:, :, K - T - old :]
         for layer, block in enumerate(self.blocks):
-            x_BKD = torch.cat([memory_BLMD[:, layer], x_BTD], dim=1)
-            kept.append(x_BKD[:, max(0, K - self.config.memory) :].detach())
-            x_BTD = block(x_BKD, distances_KD, blocked_B1TK, self.u, self.v)
-        return self.dropout(self.final_norm(x_BTD)), torch.stack(kept, dim=1)
+            next_BLMD[:, layer, old:] = x_BTD.detach()[:, T - new :]
+            inputs = x_BTD, memory_BLMD[:, layer], shared
+            if self.recompute and self.training:
+                x_BTD = checkpoint(block, *inputs, use_reentrant=False)
+            else:
+                x_BTD = block(*inputs)
+        return self._drop(self.final_norm(x_BTD)), next_BLMD
 
-    def logits(self, hidden_ND: Tensor) -> Tensor:
-        return F.linear(hidden_ND, self.embedding.weight, self.output_bias)
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """A block at a time: all share one compilation, however deep the network is."""
+        for block in self.blocks:
+            block.compile(*args, dynamic=False, **kwargs)
+
+    def _drop(self, x: Tensor) -> Tensor:
+        return dropout(x, self.config.dropout, self.training)
 
     def _encode_distances(self, K: int) -> Tensor:
-        """Sinusoids for the distances K − 1 … 0, in float32: bfloat16 merges neighbours."""
+        """Sinusoids for the distances K … 0, in float32: bfloat16 merges neighbours."""
         D, device = self.config.width, self.u.device
         frequencies = 10000 ** -(torch.arange(0, D, 2, device=device, dtype=torch.float32) / D)
-        angles = torch.arange(K - 1, -1, -1, device=device)[:, None] * frequencies
+        angles = torch.arange(K, -1, -1, device=device)[:, None] * frequencies
         return torch.cat([angles.sin(), angles.cos()], dim=-1)
 
     def _blocked(self, positions_BT: Tensor, K: int) -> Tensor:
         keys = torch.arange(K, device=positions_BT.device)
         distance_TK = keys[K - positions_BT.shape[1] :, None] - keys
-        future_11TK = (distance_TK < 0)[None, None]
+        future_1TK = (distance_TK < 0)[None]
         if self.config.context == "stream":
-            return future_11TK
+            return future_1TK
         # A reach that does not depend on the place in the segment makes segments invisible.
-        reach_B1T1 = positions_BT.clamp(max=self.config.memory)[:, None, :, None]
-        return future_11TK | (distance_TK > reach_B1T1)
+        reach_BT1 = positions_BT.clamp(max=self.config.memory)[:, :, None]
+        return future_1TK | (distance_TK > reach_BT1)

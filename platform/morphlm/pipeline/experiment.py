@@ -96,7 +96,8 @@ def _train_and_score(arms: list[Arm], plan: Plan, placement: Placement, record: 
 
     def check() -> None:
         seconds = plan.recipe.wait_seconds
-        checks.check_cluster(plan.output, seconds, cpus=placement.cpus, gpus=placement.gpus)
+        inputs = [arm.init for arm in arms if arm.init]
+        checks.check_cluster(plan.output, seconds, inputs, placement.cpus, placement.gpus)
 
     if untrained := [arm for arm in arms if not arm.model.is_finished()]:
         check()

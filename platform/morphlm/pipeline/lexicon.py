@@ -1,6 +1,7 @@
 """Stage two, in one task: word counts to a morph lexicon."""
 
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from morphlm.pipeline.background import Background, Post
 from morphlm.pipeline.plan import Plan
 from morphlm.settings import Recipe
 from morphlm.subwords.learning import learner
+from morphlm.subwords.lexicon import Lexicon
 from morphlm.tables import read_table
 from morphlm.text.normalization import save_settings
 
@@ -47,6 +49,8 @@ def _make(
         raise InputError("corpus", "has no word but <unk>", "Set corpus to text, a sentence a line")
     if given:
         learned = learner.adopt(given, counts)
+        if recipe.init:  # without the new text's characters, which would move the model's ids
+            learned = replace(learned, lexicon=Lexicon.load(given))
     else:
         learned = learner.learn(counts, recipe.subwords, recipe.data_seed, lambda *x: post(x))
     learned.save(folder)

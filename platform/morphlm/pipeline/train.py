@@ -48,7 +48,7 @@ class _Training:
 
     def __init__(self, arm: Arm, recipe: Recipe, placement: Placement) -> None:
         storage.remove(storage.join(arm.model.folder, "scores"))
-        settings = recipe.network(arm.description.model)
+        settings = arm.settings
         task = Task(
             description=arm.description,
             normalize=recipe.normalize,
@@ -58,11 +58,12 @@ class _Training:
             train_shards=arm.tokens.files("train"),
             validation_shards=arm.tokens.files("validation"),
             folder=arm.model.folder,
+            init=arm.init,
         )
         # Beside the driver, which is on a node that is not taken away.
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self._job = Background(partial(_fit, task, placement), num_cpus=0, scheduling_strategy=here)
-        self._steps, self._seconds = settings.train.steps, recipe.wait_seconds
+        self._seconds = recipe.wait_seconds
         self._wanted = f"workers ({placement.workers[0]} on {placement.device})"
         self._validation = ""
         self.arm, self.done, self.is_over = arm, 0.0, False
@@ -106,10 +107,12 @@ class _Training:
         else:
             if "validation_loss" in news:
                 self._validation = f", validation {news['validation_loss']:.2f}"
-            self.done = news["step"] / self._steps
+            self.done = news["progress"]
             self.state = (
-                f"step {news['step']}/{self._steps}, loss {news['train_loss']:.2f}"
-                f"{self._validation}, {news['tokens_per_second']:,.0f} tokens/s"
+                f"step {news['step']}, loss {news['train_loss']:.2f}{self._validation}, "
+                f"{news['tokens_per_second']:,.0f} tokens/s, "
+                f"{console.flop_rate(news['flop_per_second'])}, "
+                f"{console.duration(news['seconds_left'])} left"
             )
 
 

@@ -9,6 +9,7 @@ import torch
 
 from morphlm import console
 from morphlm.errors import InputError
+from morphlm.models.devices import choose_device
 from morphlm.models.folder import Model
 from morphlm.models.network import CausalNetwork, MaskedNetwork
 from morphlm.scoring import likelihood, pseudo_likelihood
@@ -31,12 +32,8 @@ class Scorer:
     @classmethod
     def open(cls, folder: str, device: str = "auto") -> Self:
         _check_choice("device", device, Device)
-        if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        elif device == "cuda" and not torch.cuda.is_available():
-            raise InputError("device cuda", "torch sees no GPU here", "Use cpu or auto")
-        model = Model.load(folder)
-        model.network.to(device)
+        chosen, model = choose_device(device), Model.load(folder)
+        model.network.to(chosen)
         return cls(model)
 
     def score(

@@ -1,14 +1,14 @@
-"""The causal family: rows that run on from step to step, and the next-token loss."""
+"""The causal family: rows that run on from step to step, each token predicting the next."""
 
 import numpy as np
-from torch import Tensor, nn
-from torch.nn import functional as F
+import torch
+from torch import Tensor
 
 from morphlm.arrays import Array, offsets_of
 from morphlm.models.network import CausalNetwork
 from morphlm.scoring.likelihood import causal_slots
-from morphlm.subwords.tokens import PAD, Tokens
-from morphlm.training.objective import Batch, Objective
+from morphlm.subwords.tokens import Tokens
+from morphlm.training.objective import Batch, Objective, Part
 
 
 class CausalEpoch:
@@ -32,19 +32,16 @@ class CausalEpoch:
         return Batch.of(slots.ids, slots.positions, slots.targets)
 
 
-class CausalLoss(nn.Module):
-    def __init__(self, network: CausalNetwork) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, batch: Batch, memory: Tensor | None) -> tuple[Tensor, Tensor]:
-        hidden_BTD, memory = self.network.hidden(batch.ids, batch.positions, memory)
-        logits_NV = self.network.logits(hidden_BTD.flatten(0, 1))
-        targets_N = batch.targets.flatten()
-        return F.cross_entropy(logits_NV, targets_N, ignore_index=PAD, reduction="sum"), memory
+def _every_slot(targets_BT: Tensor) -> tuple[Tensor, Tensor]:
+    """Only an epoch's last steps hold padding, which is not worth a change of shape."""
+    return torch.arange(targets_BT.numel()), targets_BT.flatten()
 
 
 def causal_objective(network: CausalNetwork, rows: int) -> Objective:
+    def states(part: Part, memory: Tensor | None) -> tuple[Tensor, Tensor]:
+        hidden_BTD, memory = network.hidden(part.ids_BT, part.positions_BT, memory)
+        return hidden_BTD.flatten(0, 1), memory
+
     def training_epoch(tokens: Tokens, seed: int, epoch: int) -> CausalEpoch:
         order = np.random.default_rng([seed, epoch]).permutation(len(tokens))
         return CausalEpoch(tokens, order, rows, network.segment)
@@ -52,4 +49,4 @@ def causal_objective(network: CausalNetwork, rows: int) -> Objective:
     def validation_epoch(tokens: Tokens) -> CausalEpoch:
         return CausalEpoch(tokens, np.arange(len(tokens)), rows, network.segment)
 
-    return Objective(CausalLoss(network), training_epoch, validation_epoch)
+    return Objective(network, _every_slot, states, training_epoch, validation_epoch)

@@ -1,6 +1,7 @@
 """Checkpoints: all that training needs to go on, in one safetensors file each."""
 
 import json
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,8 +12,9 @@ from torch import Tensor, nn
 from morphlm import storage
 from morphlm.models.weights import read_tensors, set_weights, weights_of, write_tensors
 from morphlm.training.curve import Point
+from morphlm.training.optimizer import Optimizer
 
-FORMAT = 1
+FORMAT = 2  # 1 had no checksum and no `seconds`
 KEPT = 2
 _BEST = "best.safetensors"
 
@@ -24,6 +26,7 @@ class State:
     step: int = 0
     epoch: int = 0
     step_in_epoch: int = 0
+    seconds: float = 0.0
     curve: list[Point] = field(default_factory=list)
     memory: Tensor | None = None
 
@@ -32,15 +35,11 @@ class State:
 class Checkpoints:
     folder: str
     network: nn.Module
-    optimizer: torch.optim.Optimizer
+    optimizer: Optimizer
 
     def save(self, state: State) -> None:
         """`state.memory` holds the whole batch's rows, so any number of ranks can resume."""
-        tensors = {
-            f"optimizer/{name}/{key}": value
-            for name, parameter in self.network.named_parameters()
-            for key, value in self.optimizer.state[parameter].items()
-        }
+        tensors = {f"optimizer/{key}": value for key, value in self.optimizer.state().items()}
         if state.memory is not None:
             tensors["memory"] = state.memory
         name = f"step-{state.step:09}.safetensors"
@@ -58,10 +57,7 @@ class Checkpoints:
             return State()
         record, tensors = found
         self._set_weights(name, tensors)
-        names = {parameter: name for name, parameter in self.network.named_parameters()}
-        in_order = [names[p] for group in self.optimizer.param_groups for p in group["params"]]
-        moments = {i: _below(f"optimizer/{name}/", tensors) for i, name in enumerate(in_order)}
-        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
+        self.optimizer.load(_below("optimizer/", tensors))
         return State(**record, memory=tensors.get("memory"))
 
     def save_best(self, step: int, loss: float) -> None:
@@ -86,7 +82,8 @@ class Checkpoints:
         text = bytearray(json.dumps({"format": FORMAT, **record}).encode())
         weights = {f"weights/{key}": value for key, value in weights_of(self.network).items()}
         content = {"record": torch.frombuffer(text, dtype=torch.uint8), **weights, **tensors}
-        write_tensors(storage.join(self.folder, name), content)
+        content = {key: value.cpu().contiguous() for key, value in content.items()}
+        write_tensors(storage.join(self.folder, name), content | {"checksum": _checksum(content)})
 
     def _read(self, name: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
         location = storage.join(self.folder, name)
@@ -95,6 +92,10 @@ class Checkpoints:
             record = json.loads(tensors["record"].numpy().tobytes())
         except (KeyError, ValueError) as error:
             raise storage.damaged(location, repr(error)) from None
+        checksum = tensors.pop("checksum", None)
+        # Before the format, so that a changed digit is not taken for a newer version.
+        if record.get("format") != 1 and checksum != _checksum(tensors):
+            raise storage.damaged(location, "its checksum does not match")
         storage.check_format(location, record, FORMAT)
         del record["format"]
         return record, tensors
@@ -110,6 +111,15 @@ class Checkpoints:
 
     def _set_weights(self, name: str, tensors: dict[str, Tensor]) -> None:
         set_weights(self.network, _below("weights/", tensors), storage.join(self.folder, name))
+
+
+def _checksum(tensors: dict[str, Tensor]) -> Tensor:
+    """safetensors notices a file that is cut short, but not one whose numbers have changed."""
+    crc = 0
+    for name in sorted(tensors):
+        data = tensors[name].flatten().view(torch.uint8).numpy().data
+        crc = zlib.crc32(data, zlib.crc32(name.encode(), crc))
+    return torch.tensor(crc)
 
 
 def _below(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,158 +1,169 @@
-"""The training loop. Every rank runs it; the leader alone writes and reports."""
+"""The training loop. Every rank runs it; the leader alone writes and reports.
+
+Ranks decide alike without being told: each decision follows from the step, from sums over all
+ranks, or from the leader's clock.
+"""
 
 import math
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import closing
+from dataclasses import replace
 
-import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch import nn
 
 from morphlm import storage
 from morphlm.errors import InputError
 from morphlm.settings import TrainSettings
-from morphlm.subwords.tokens import PAD, Tokens
-from morphlm.training.checkpoints import Checkpoints, State
+from morphlm.subwords.tokens import Tokens
+from morphlm.training.budget import Place, learning_rate
+from morphlm.training.candidates import FULL_SOFTMAX_SHARE, Sampler
+from morphlm.training.checkpoints import Checkpoints
+from morphlm.training.clock import Clock
 from morphlm.training.curve import Point
-from morphlm.training.objective import Batch, Epoch, Objective
-from morphlm.training.optimizer import learning_rate
+from morphlm.training.feed import Feed, Portion, prefetched
+from morphlm.training.meter import Meter
+from morphlm.training.objective import Objective
 from morphlm.training.ranks import Ranks
+from morphlm.training.step import Stepper
+from morphlm.training.watch import Watch
 
 Report = Callable[[Point | str], None]
 """Takes a point of the curve, or a warning."""
 
 
-def distributed(loss: nn.Module, ranks: Ranks) -> nn.Module:
-    return DistributedDataParallel(loss, gradient_as_bucket_view=True) if ranks.size > 1 else loss
-
-
-def backpropagate(
-    loss: nn.Module, batch: Batch, memory: Tensor | None, ranks: Ranks
-) -> tuple[Tensor, Tensor | None]:
-    """Leave the gradient of the mean loss over all ranks' targets, however they are shared.
-
-    Returns this rank's [loss sum, targets, tokens read], and its next memory.
-    """
-    targets = (batch.targets != PAD).sum()
-    all_targets = ranks.sum(targets)
-    loss_sum, memory = loss(batch, memory)
-    (loss_sum * ranks.size / all_targets).backward()  # DDP takes the mean over ranks
-    return torch.stack([loss_sum.detach(), targets, (batch.ids != PAD).sum()]), memory
-
-
-@torch.no_grad()
-def mean_loss(loss: nn.Module, epoch: Epoch, rows: int, ranks: Ranks) -> float:
-    sums, memory = torch.zeros(2, dtype=torch.float64, device=ranks.device), None
-    loss.eval()
-    for step in range(epoch.steps):
-        batch = epoch.batch(step, ranks.deal(rows)).to(ranks.device)
-        loss_sum, memory = loss(batch, memory)
-        sums += torch.stack([loss_sum, (batch.targets != PAD).sum()])
-    loss.train()
-    total, targets = ranks.sum(sums).tolist()
-    return float(total / targets)
-
-
-@dataclass(frozen=True)
 class Loop:
-    objective: Objective
-    checkpoints: Checkpoints
-    settings: TrainSettings
-    seed: int
-    ranks: Ranks
-    report: Report
+    """Making one loads the folder's last checkpoint, if it has one."""
 
-    def run(self, train: Tokens, validation: Tokens) -> list[Point]:
-        """Train from the last checkpoint to the last step, and return the whole curve."""
-        settings, ranks = self.settings, self.ranks
-        state = self._restore()
+    def __init__(
+        self,
+        objective: Objective,
+        settings: TrainSettings,
+        seed: int,
+        folder: str,
+        ranks: Ranks,
+        report: Report,
+    ) -> None:
+        self._settings, self._seed, self._ranks = settings, seed, ranks
+        self._tell: Report = report if ranks.leads else lambda news: None
+        self._network = objective.network
+        self._feed = Feed(objective, settings, ranks)
+        self._stepper = Stepper(objective, settings, seed, ranks)
+        self.checkpoints = Checkpoints(folder, self._network, self._stepper.optimizer)
+
+        state = self._state = self.checkpoints.restore(self._tell)
+        if state.memory is not None:
+            state.memory = ranks.take_rows(state.memory).to(ranks.device)
         best = self.checkpoints.best(self._tell) if ranks.leads else None
-        best_loss = best["validation_loss"] if best else math.inf
-        loss = distributed(self.objective.loss.train(), ranks)
-        epoch = self.objective.training_epoch(train, self.seed, state.epoch)
-        validation_epoch = self.objective.validation_epoch(validation)
+        self._best_loss = best["validation_loss"] if best else math.inf
+        self._watch = Watch(state.curve, len(self._network.token_embedding))
+        self._clock, self._saved_at = Clock(state.step, state.seconds, ranks), state.seconds
+        self._meter = Meter(self._network, ranks)
 
-        sums, since = torch.zeros(3, dtype=torch.float64, device=ranks.device), time.monotonic()
-        while state.step < settings.steps:
-            if state.step_in_epoch == epoch.steps:
-                state = replace(state, epoch=state.epoch + 1, step_in_epoch=0, memory=None)
-                epoch = self.objective.training_epoch(train, self.seed, state.epoch)
-            sums += self._step(loss, epoch, state)
+    def run(self, train: Tokens, validation: Tokens, sampler: Sampler | None = None) -> list[Point]:
+        """Train until the budget or the patience is spent, and return the whole curve."""
+        settings, state = self._settings, self._state
+        held_out = self._feed.objective.validation_epoch(validation)
+        portions = self._feed.training(train, self._seed, state.epoch, state.step_in_epoch)
+        first = state.step + 1
+        self._meter.reset()
+        with closing(prefetched(portions)) as ready:
+            while not self._is_over():
+                portion = next(ready)
+                place = self._place(portion)
+                self._step(portion, place, sampler)
 
-            # These follow from the step alone, so all ranks decide alike without being told.
-            last = state.step == settings.steps
-            validates = last or state.step % settings.validate_every == 0
-            saves = last or state.step % settings.checkpoint_every == 0
-            if not (validates or saves or state.step % settings.log_every == 0):
-                continue
-            point = self._point(state, epoch, sums, since)
-            if validates:
-                point["validation_loss"] = mean_loss(
-                    self.objective.loss, validation_epoch, settings.rows, ranks
-                )
-            self._check_finite(point)
-            if ranks.leads and point.get("validation_loss", math.inf) < best_loss:
-                best_loss = point["validation_loss"]
-                self.checkpoints.save_best(state.step, best_loss)
-            state.curve.append(point)
-            if saves:
-                self._save(state)
-            self._tell(point)
-            sums, since = sums.zero_(), time.monotonic()
-
-        if ranks.leads and best_loss == math.inf:  # resumed at the end, with the best one damaged
+                timed = settings.minutes or settings.checkpoint_minutes
+                if state.step == first or (timed and self._clock.is_due(state.step)):
+                    self._clock.read(state.step)
+                validates = place.is_last or state.step % settings.validate_every == 0
+                saves = place.is_last or self._is_time_to_save()
+                if validates or saves or state.step % settings.log_every == 0:
+                    point = self._point(portion, place)
+                    if validates:
+                        batches = prefetched(self._feed.portions(held_out))
+                        point["validation_loss"] = self._stepper.mean_loss(batches)
+                    self._record(point, saves)
+        if self._ranks.leads and self._best_loss == math.inf:  # resumed at the end, best damaged
             self.checkpoints.save_best(state.step, state.curve[-1]["validation_loss"])
         return state.curve
 
-    def _step(self, loss: nn.Module, epoch: Epoch, state: State) -> Tensor:
-        optimizer, ranks = self.checkpoints.optimizer, self.ranks
-        batch = epoch.batch(state.step_in_epoch, ranks.deal(self.settings.rows)).to(ranks.device)
-        dropout_seed = np.random.SeedSequence([self.seed, state.step, ranks.rank]).generate_state(1)
-        torch.manual_seed(int(dropout_seed[0]))
-        sums, state.memory = backpropagate(loss, batch, state.memory, ranks)
-        nn.utils.clip_grad_norm_(loss.parameters(), self.settings.clip)
-        for group in optimizer.param_groups:
-            group["lr"] = learning_rate(self.settings, state.step) * group["boost"]
-        optimizer.step()
-        optimizer.zero_grad()
-        state.step += 1
-        state.step_in_epoch += 1
-        return sums
+    def _place(self, portion: Portion) -> Place:
+        settings, step = self._settings, self._state.step
+        if settings.minutes:
+            return Place(self._clock.at(step), self._clock.pace, settings.minutes * 60)
+        if settings.epochs:
+            start = portion.epoch + portion.step_in_epoch / portion.epoch_steps
+            return Place(start, 1 / portion.epoch_steps, settings.epochs)
+        assert settings.steps
+        return Place(step, 1, settings.steps)
 
-    def _point(self, state: State, epoch: Epoch, sums: Tensor, since: float) -> Point:
-        loss_sum, targets, tokens = self.ranks.sum(sums).tolist()
+    def _step(self, portion: Portion, place: Place, sampler: Sampler | None) -> None:
+        settings, state = self._settings, self._state
+        samples = sampler and place.done <= 1 - FULL_SOFTMAX_SHARE
+        candidates = sampler.draw(state.step) if sampler and samples else None
+        memory = state.memory if portion.step_in_epoch else None
+        rate = learning_rate(settings, place)
+        loss, state.memory = self._stepper.step(state.step, portion, memory, rate, candidates)
+        self._meter.add(loss, portion, len(candidates.ids_C) if candidates else None)
+        state.step += 1
+        state.epoch, state.step_in_epoch = portion.epoch, portion.step_in_epoch + 1
+
+    def _is_time_to_save(self) -> bool:
+        minutes = self._settings.checkpoint_minutes or math.inf
+        by_time = self._clock.seconds - self._saved_at >= minutes * 60
+        return by_time or self._state.step % self._settings.checkpoint_every == 0
+
+    def _is_over(self) -> bool:
+        state, settings = self._state, self._settings
+        spent = bool(state.curve) and state.curve[-1].get("progress") == 1
+        impatient = self._watch.validations_since_best >= (settings.patience or math.inf)
+        return spent or impatient or state.step == settings.steps
+
+    def _point(self, portion: Portion, place: Place) -> Point:
+        state, clock = self._state, self._clock
+        measured = self._meter.read()
+        clock.read(state.step)
+        steps_left = (1 - place.done) * place.total / place.length if place.length else 0
         return {
             "step": state.step,
-            "epoch": state.epoch + state.step_in_epoch / epoch.steps,
-            "train_loss": loss_sum / targets,
-            "learning_rate": learning_rate(self.settings, state.step - 1),
-            "tokens_per_second": tokens / (time.monotonic() - since),
+            "epoch": state.epoch + state.step_in_epoch / portion.epoch_steps,
+            "progress": place.done,
+            "learning_rate": learning_rate(self._settings, place),
+            **measured,
+            "seconds": clock.seconds,
+            "seconds_left": steps_left * (place.length if self._settings.minutes else clock.pace),
         }
 
-    def _check_finite(self, point: Point) -> None:
+    def _record(self, point: Point, saves: bool) -> None:
+        state, watch = self._state, self._watch
         # The weights too: the loss was measured before the last update, which may have ruined them.
-        weights = nn.utils.get_total_norm(self.objective.loss.parameters()).item()
+        weights = nn.utils.get_total_norm(self._network.parameters()).item()
         if not all(map(math.isfinite, [weights, *point.values()])):
-            raise InputError(
-                storage.redacted(self.checkpoints.folder),
-                f"training diverged by step {point['step']}; earlier checkpoints are kept",
-                "Lower train.learning_rate, or raise train.warmup",
-            )
+            raise self._diverged("its loss or weights are no longer finite")
+        watch.see(point)
+        if watch.has_collapsed:
+            raise self._diverged(f"its loss rose to {point['train_loss']:.1f} and stayed there")
+        if self._ranks.leads and point.get("validation_loss", math.inf) < self._best_loss:
+            self._best_loss = point["validation_loss"]
+            self.checkpoints.save_best(state.step, self._best_loss)
+        state.curve.append(point)
+        # In a spike nothing is saved, lest it push out the checkpoints from before it.
+        if (saves and watch.is_sound) or self._is_over():
+            self._save()
+        self._tell(point)
+        self._meter.reset()
 
-    def _save(self, state: State) -> None:
+    def _save(self) -> None:
+        state = replace(self._state, seconds=self._clock.seconds)
         if state.memory is not None:
-            state = replace(state, memory=self.ranks.gather_rows(state.memory, self.settings.rows))
-        if self.ranks.leads:
+            state.memory = self._ranks.gather_rows(state.memory, self._settings.rows)
+        if self._ranks.leads:
             self.checkpoints.save(state)
+        self._saved_at = state.seconds
 
-    def _restore(self) -> State:
-        state = self.checkpoints.restore(self._tell)
-        if state.memory is not None:
-            state.memory = self.ranks.take_rows(state.memory).to(self.ranks.device)
-        return state
-
-    def _tell(self, news: Point | str) -> None:
-        if self.ranks.leads:
-            self.report(news)
+    def _diverged(self, sign: str) -> InputError:
+        return InputError(
+            storage.redacted(self.checkpoints.folder),
+            f"training diverged by step {self._state.step}: {sign}; earlier checkpoints are kept",
+            "Lower train.learning_rate, or raise train.warmup",
+        )

@@ -1,19 +1,21 @@
-"""The masked family: sentences packed into rows, fresh masks, and the masked-token loss."""
+"""The masked family: sentences packed into rows, under fresh masks."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Tensor, nn
-from torch.nn import functional as F
+import torch
+from torch import Tensor
 
 from morphlm.arrays import Array, offsets_of
 from morphlm.models.network import MaskedNetwork
+from morphlm.settings import BertSettings
 from morphlm.subwords.markings import SPECIAL_TOKENS
 from morphlm.subwords.tokens import END, MASK, PAD, START, Tokens
 from morphlm.training.objective import Batch, Objective
 from morphlm.training.packing import best_fit, cut_long_sentences
 
 VALIDATION_MASK_RATE = 0.15  # not the recipe's, so that losses compare across mask rates
+_ROUND = 16
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Layout:
     rows: int
     window: int
     vocabulary_size: int
+    counts_sentences: bool = False
+    """A batch is `rows` sentences, which each rank packs for itself."""
 
 
 class MaskedEpoch:
@@ -34,27 +38,31 @@ class MaskedEpoch:
         generator = np.random.default_rng(self._seed)
         self._pieces = cut_long_sentences(tokens, layout.window - 2)
         order = generator.permutation(len(self._pieces) - 1)
-        row_of = best_fit(np.diff(self._pieces)[order] + 2, layout.window)
+        sizes = np.diff(self._pieces)[order] + 2
+        row_of = (
+            np.arange(len(sizes)) if layout.counts_sentences else best_fit(sizes, layout.window)
+        )
         self._by_row = order[np.argsort(row_of, kind="stable")]
         self._row_offsets = offsets_of(np.bincount(row_of))
         self.steps = -(-(len(self._row_offsets) - 1) // layout.rows)
 
     def batch(self, step: int, rows: range) -> Batch:
-        ids, positions, targets = np.full((3, len(rows), self._layout.window), PAD)
+        ids, positions, targets = rows_3BT = np.full((3, len(rows), self._layout.window), PAD)
         for index, row in enumerate(rows):
             number = step * self._layout.rows + row
             if row < self._layout.rows and number < len(self._row_offsets) - 1:
                 self._fill(number, ids[index], positions[index])
                 self._mask(number, ids[index], targets[index])
-        return Batch.of(ids, positions, targets)
+        return Batch.of(*(_packed(rows_3BT) if self._layout.counts_sentences else rows_3BT))
 
     def _fill(self, number: int, ids_T: Array, positions_T: Array) -> None:
         at = 0
         for piece in self._by_row[self._row_offsets[number] : self._row_offsets[number + 1]]:
-            sequence = np.r_[START, self._ids[self._pieces[piece] : self._pieces[piece + 1]], END]
-            ids_T[at : at + len(sequence)] = sequence
-            positions_T[at : at + len(sequence)] = np.arange(len(sequence))
-            at += len(sequence)
+            sentence = self._ids[self._pieces[piece] : self._pieces[piece + 1]]
+            end = at + len(sentence) + 1
+            ids_T[at], ids_T[at + 1 : end], ids_T[end] = START, sentence, END
+            positions_T[at : end + 1] = np.arange(len(sentence) + 2)
+            at = end + 1
 
     def _mask(self, number: int, ids_T: Array, targets_T: Array) -> None:
         """BERT's scheme: of the chosen tokens, 80% are masked, 10% replaced and 10% kept."""
@@ -69,21 +77,39 @@ class MaskedEpoch:
         ids_T[chosen] = np.select([fate < 0.8, fate < 0.9], [MASK, others], ids_T[chosen])
 
 
-class MaskedLoss(nn.Module):
-    def __init__(self, network: MaskedNetwork) -> None:
-        super().__init__()
-        self.network = network
+def _packed(rows_3BT: Array) -> Array:
+    """Rows of one sequence each, moved together into as few as `best_fit` finds."""
+    lengths = (rows_3BT[0] != PAD).sum(axis=1)
+    order = np.argsort(-lengths, kind="stable")[: max(1, np.count_nonzero(lengths))]
+    row_of = best_fit(lengths[order], rows_3BT.shape[2])
+    packed_3BT = np.full((3, row_of.max() + 1, rows_3BT.shape[2]), PAD)
+    used = np.zeros(packed_3BT.shape[1], np.int64)
+    for source, row, length in zip(order, row_of, lengths[order], strict=True):
+        packed_3BT[:, row, used[row] : used[row] + length] = rows_3BT[:, source, :length]
+        used[row] += length
+    return packed_3BT
 
-    def forward(self, batch: Batch, memory: None) -> tuple[Tensor, None]:
-        chosen_BT = batch.targets != PAD
-        logits_NV = self.network.logits(self.network.hidden(batch.ids, batch.positions)[chosen_BT])
-        return F.cross_entropy(logits_NV, batch.targets[chosen_BT], reduction="sum"), None
+
+def _masked_slots(targets_BT: Tensor) -> tuple[Tensor, Tensor]:
+    """Padded to a round number, since each new shape costs a kernel's set-up."""
+    targets = targets_BT.numpy().ravel()
+    chosen = np.flatnonzero(targets != PAD)
+    padding = (0, -len(chosen) % _ROUND)
+    chosen_N, targets_N = np.pad(chosen, padding, "edge"), np.pad(targets[chosen], padding)
+    return torch.from_numpy(chosen_N), torch.from_numpy(targets_N)
 
 
-def masked_objective(network: MaskedNetwork, rows: int, mask_rate: float) -> Objective:
-    layout = Layout(rows, network.window, len(network.token_embedding))
+def masked_objective(network: MaskedNetwork, settings: BertSettings) -> Objective:
+    layout = Layout(
+        settings.train.rows,
+        network.window,
+        len(network.token_embedding),
+        counts_sentences=settings.batch_unit == "sentences",
+    )
     return Objective(
-        MaskedLoss(network),
-        lambda tokens, seed, epoch: MaskedEpoch(tokens, layout, mask_rate, seed, epoch),
+        network,
+        _masked_slots,
+        lambda part, _: (network.hidden(part.ids_BT, part.positions_BT, part.chosen_N), None),
+        lambda tokens, seed, epoch: MaskedEpoch(tokens, layout, settings.mask_rate, seed, epoch),
         lambda tokens: MaskedEpoch(tokens, layout, VALIDATION_MASK_RATE, 0, 0),
     )

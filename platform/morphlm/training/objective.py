@@ -1,13 +1,14 @@
-"""What a family of models gives the loop: batches, and the loss on one."""
+"""What a family of models gives the loop: batches, and the states that predict their targets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from morphlm.arrays import Array
+from morphlm.models.network import Network
 from morphlm.subwords.tokens import Tokens
 
 
@@ -22,8 +23,15 @@ class Batch(NamedTuple):
     def of(ids: Array, positions: Array, targets: Array) -> "Batch":
         return Batch(*(torch.as_tensor(x, dtype=torch.long) for x in (ids, positions, targets)))
 
-    def to(self, device: torch.device) -> "Batch":
-        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
+
+class Part(NamedTuple):
+    """Rows that go through the network together. A target of `PAD` is not predicted."""
+
+    ids_BT: Tensor
+    positions_BT: Tensor
+    chosen_N: Tensor
+    """Flat indices of the targets. They are found on the host, so that a GPU need not be asked."""
+    targets_N: Tensor
 
 
 class Epoch(Protocol):
@@ -37,9 +45,17 @@ class Epoch(Protocol):
 
 @dataclass(frozen=True)
 class Objective:
-    loss: nn.Module
-    """Maps (batch, memory) to (the loss summed over the targets, the next memory)."""
+    network: Network
+    choose: Callable[[Tensor], tuple[Tensor, Tensor]]
+    """From a batch's targets, a part's `chosen_N` and `targets_N`."""
+    states: Callable[[Part, Tensor | None], tuple[Tensor, Tensor | None]]
+    """From a part and its rows' memory, a state [N, D] for each target and the next memory."""
     training_epoch: Callable[[Tokens, int, int], Epoch]
     """From the sentences, the seed and the epoch's number."""
     validation_epoch: Callable[[Tokens], Epoch]
     """The same at every call and under every seed, so that its losses compare."""
+
+    def parts(self, batch: Batch, rows_at_once: int | None) -> list[Part]:
+        count = -(-len(batch.ids) // (rows_at_once or len(batch.ids)))
+        pieces = zip(*(tensor.tensor_split(count) for tensor in batch), strict=True)
+        return [Part(ids, positions, *self.choose(targets)) for ids, positions, targets in pieces]

@@ -1,31 +1,84 @@
-"""The optimiser and its learning-rate schedule."""
+"""From gradients to new weights: clipping, then AdamW, or Muon with AdamW."""
+
+from collections.abc import Mapping
 
 import torch
+from torch import Tensor, nn
 
 from morphlm.models.network import Network
 from morphlm.settings import TrainSettings
+from morphlm.training.muon import Muon
+from morphlm.training.precision import LossScale
+
+_SCALE = "loss_scale"
 
 
-def create_optimizer(network: Network, settings: TrainSettings) -> torch.optim.Optimizer:
-    """AdamW. A group's rate is the schedule's times its `boost`.
+class Optimizer:
+    """Muon takes the layers' matrices if it is chosen, and AdamW all the rest."""
 
-    A token's embedding is seldom updated, and needs a rate at which the layers would collapse.
-    """
-    embedding = network.token_embedding
-    others = [parameter for parameter in network.parameters() if parameter is not embedding]
-    groups = [
-        {"params": [embedding], "boost": settings.embedding_boost},
-        {"params": [p for p in others if p.ndim > 1], "boost": 1.0},
-        {"params": [p for p in others if p.ndim <= 1], "boost": 1.0, "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(
-        groups, betas=(0.9, 0.98), weight_decay=settings.weight_decay, fused=True
-    )
+    def __init__(self, network: Network, settings: TrainSettings, dtype: torch.dtype) -> None:
+        self._names: dict[Tensor, str] = {p: name for name, p in network.named_parameters()}
+        self._clip = settings.clip
+        embedding = network.token_embedding
+        linear = [m.weight for m in network.modules() if isinstance(m, nn.Linear)]
+        self._muon = Muon(
+            (w for w in linear if w is not embedding and settings.optimizer == "muon"),
+            settings.weight_decay,
+            torch.bfloat16 if dtype == torch.bfloat16 else torch.float32,
+        )
+        others = [p for p in self._names if p is not embedding and p not in self._muon.momentum]
+        # A token's embedding is seldom updated, and may need a rate that would ruin the layers.
+        groups = [
+            {"params": [embedding], "boost": settings.embedding_boost},
+            {"params": [p for p in others if p.ndim > 1], "boost": 1.0},
+            {"params": [p for p in others if p.ndim <= 1], "boost": 1.0, "weight_decay": 0.0},
+        ]
+        self._adamw = torch.optim.AdamW(
+            groups, betas=(0.9, settings.beta2), weight_decay=settings.weight_decay, fused=True
+        )
+        self._scale = LossScale(embedding.device) if dtype == torch.float16 else None
 
+    @property
+    def loss_scale(self) -> Tensor | float:
+        """What the loss must be multiplied by before its gradient is taken."""
+        return self._scale.value if self._scale else 1.0
 
-def learning_rate(settings: TrainSettings, step: int) -> float:
-    """Linear warm-up, then linear decay to zero just after the last step. Steps count from 0."""
-    warmup = round(settings.warmup * settings.steps)
-    if step < warmup:
-        return settings.learning_rate * (step + 1) / warmup
-    return settings.learning_rate * (settings.steps - step) / (settings.steps - warmup)
+    def step(self, rate: float) -> None:
+        """Use up the gradients. In float16, a step whose gradients overflowed changes nothing."""
+        norm = nn.utils.get_total_norm([p.grad for p in self._names if p.grad is not None])
+        # Unscaling and clipping are one division, which the optimisers do as they read.
+        divisor = (norm / self._clip).clamp(min=self.loss_scale)
+        overflowed = ~norm.isfinite() if self._scale else None
+        for group in self._adamw.param_groups:
+            group["lr"] = rate * group["boost"]
+        # The two attributes through which torch's `GradScaler` talks to a fused optimiser.
+        found_inf = None if overflowed is None else overflowed.float()
+        vars(self._adamw).update(grad_scale=divisor, found_inf=found_inf)
+        self._adamw.step()
+        self._muon.step(rate, divisor, overflowed)
+        if self._scale and overflowed is not None:
+            self._scale.update(overflowed)
+        for parameter in self._names:
+            parameter.grad = None
+
+    def state(self) -> dict[str, Tensor]:
+        """Named by parameter, so that it does not depend on how they are grouped."""
+        tensors = {
+            f"{self._names[parameter]}/{key}": value
+            for parameter, moments in self._adamw.state.items()
+            for key, value in moments.items()
+        }
+        tensors |= {f"{self._names[p]}/momentum": m.clone() for p, m in self._muon.momentum.items()}
+        return tensors | ({_SCALE: self._scale.state} if self._scale else {})
+
+    def load(self, tensors: Mapping[str, Tensor]) -> None:
+        in_order = [self._names[p] for group in self._adamw.param_groups for p in group["params"]]
+        moments = {
+            index: {key: tensors[f"{name}/{key}"] for key in ("step", "exp_avg", "exp_avg_sq")}
+            for index, name in enumerate(in_order)
+        }
+        self._adamw.load_state_dict({**self._adamw.state_dict(), "state": moments})
+        for matrix, momentum in self._muon.momentum.items():
+            momentum.copy_(tensors[f"{self._names[matrix]}/momentum"])
+        if self._scale and _SCALE in tensors:  # it is not, if the run began on other hardware
+            self._scale.state.copy_(tensors[_SCALE])

@@ -4,20 +4,21 @@ import numpy as np
 import torch
 
 from morphlm import storage
+from morphlm.arrays import Array
 from morphlm.models.catalog import network_class
-from morphlm.models.folder import Model
+from morphlm.models.folder import WEIGHTS_FILE, Model
 from morphlm.models.network import CausalNetwork, MaskedNetwork, Network
-from morphlm.settings import BertSettings, NetworkSettings
+from morphlm.models.weights import read_tensors, set_weights
+from morphlm.settings import BertSettings, NetworkSettings, TrainSettings
 from morphlm.subwords.markings import MARKINGS
 from morphlm.subwords.tokenizer import Tokenizer
 from morphlm.subwords.tokens import END, Tokens
+from morphlm.training.candidates import Sampler
 from morphlm.training.causal import causal_objective
-from morphlm.training.checkpoints import Checkpoints
 from morphlm.training.curve import Point, write_curve
 from morphlm.training.loop import Loop, Report
 from morphlm.training.masked import masked_objective
 from morphlm.training.objective import Objective
-from morphlm.training.optimizer import create_optimizer
 from morphlm.training.ranks import Ranks
 from morphlm.training.shards import map_shards
 from morphlm.training.task import CHECKPOINTS_FOLDER, MODEL_FOLDER, Task
@@ -28,18 +29,22 @@ def objective_for(network: Network, settings: NetworkSettings) -> Objective:
         return causal_objective(network, settings.train.rows)
     assert isinstance(network, MaskedNetwork)
     assert isinstance(settings, BertSettings)
-    return masked_objective(network, settings.train.rows, settings.mask_rate)
+    return masked_objective(network, settings)
 
 
-def unigram_logits(tokens: Tokens, network: Network) -> torch.Tensor:
-    """Centred log counts of the network's targets, with a tenth of a count for the unseen."""
+def target_counts(tokens: Tokens, network: Network) -> Array:
+    """How often each token is predicted, with a tenth of a count for the unseen."""
     counts = np.full(len(network.token_embedding), 0.1)
     for start in range(0, len(tokens.ids), 1 << 24):  # `bincount` copies what it is given
         counts += np.bincount(tokens.ids[start : start + (1 << 24)], minlength=len(counts))
     if isinstance(network, CausalNetwork):
         counts[END] += len(tokens)
-    logits = torch.from_numpy(counts).log()
-    return logits - logits.mean()
+    return counts
+
+
+def sampler_for(counts: Array, settings: TrainSettings, seed: int) -> Sampler | None:
+    size = settings.candidates
+    return Sampler(counts, size, seed) if size and size < len(counts) else None
 
 
 def train(task: Task, ranks: Ranks, report: Report) -> Point | None:
@@ -51,18 +56,21 @@ def train(task: Task, ranks: Ranks, report: Report) -> Point | None:
         settings, len(tokenizer.vocabulary), description.context
     )
     text, validation = (map_shards(s, ranks) for s in (task.train_shards, task.validation_shards))
-    if settings.initialization == "informed":
-        network.inform(unigram_logits(text, network))
-    network.to(ranks.device)
-    optimizer = create_optimizer(network, settings.train)
-    checkpoints = Checkpoints(storage.join(task.folder, CHECKPOINTS_FOLDER), network, optimizer)
-    objective = objective_for(network, settings)
+    counts = target_counts(text, network)
+    if task.init:
+        weights_file = storage.join(task.init, WEIGHTS_FILE)
+        set_weights(network, read_tensors(weights_file), weights_file)
+    elif settings.initialization == "informed":
+        logits = torch.from_numpy(counts).log()
+        network.inform(logits - logits.mean())
+    objective = objective_for(network.to(ranks.device), settings)
 
-    loop = Loop(objective, checkpoints, settings.train, task.seed, ranks, report)
-    curve = loop.run(text, validation)
+    folder = storage.join(task.folder, CHECKPOINTS_FOLDER)
+    loop = Loop(objective, settings.train, task.seed, folder, ranks, report)
+    curve = loop.run(text, validation, sampler_for(counts, settings.train, task.seed))
     if not ranks.leads:
         return None
-    best = checkpoints.restore_best()
+    best = loop.checkpoints.restore_best()
     model = Model(description, task.normalize, tokenizer, network)
     model.save(storage.join(task.folder, MODEL_FOLDER))
     write_curve(task.folder, curve)
@@ -70,5 +78,6 @@ def train(task: Task, ranks: Ranks, report: Report) -> Point | None:
         "best_step": best["step"],
         "best_validation_loss": best["validation_loss"],
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
+        "steps": curve[-1]["step"],
         "workers": ranks.size,
     }

@@ -1,0 +1,34 @@
+"""Made-up tokens to time training on. Only their number and their sentences' lengths matter."""
+
+import numpy as np
+
+from morphlm import storage
+from morphlm.arrays import Array, offsets_of
+from morphlm.errors import InputError
+from morphlm.subwords.markings import SPECIAL_TOKENS
+from morphlm.subwords.tokens import Tokens
+from morphlm.text.lines import read_blocks
+
+# Log-normal with a mean of 20 tokens, as in the paper's test text: 12.3 words of 1.6 subwords.
+_LOG_MEAN, _LOG_SPREAD = 2.8, 0.6
+
+
+def sentence_lengths(file: str | None) -> Array:
+    """Those of a segmented text, or else typical ones."""
+    if file is None:
+        return np.random.default_rng(0).lognormal(_LOG_MEAN, _LOG_SPREAD, 10_000).astype(int) + 1
+    lengths = np.array([len(line.split()) for block in read_blocks(file) for line in block.lines])
+    if not lengths.any():
+        remedy = "Give text as `morphlm segment` writes it"
+        raise InputError(storage.redacted(file), "is empty: it has no tokens", remedy)
+    return np.array(lengths[lengths > 0])
+
+
+def made_up_tokens(lengths: Array, vocabulary_size: int, count: int) -> Tokens:
+    """At least `count` tokens, with Zipf's frequencies, in sentences of lengths drawn from those."""
+    generator = np.random.default_rng(0)
+    drawn = generator.choice(lengths, count)
+    offsets = offsets_of(drawn[: np.searchsorted(drawn.cumsum(), count) + 1])
+    ranks = (vocabulary_size - len(SPECIAL_TOKENS) + 1) ** generator.random(offsets[-1])
+    ids = ranks.astype(np.int32) - 1 + len(SPECIAL_TOKENS)
+    return Tokens(ids, np.ones(len(ids), bool), offsets)

@@ -1,0 +1,61 @@
+"""`benchmark`."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from morphlm import console
+from morphlm.cli.experiments import Overrides, RecipeName
+from morphlm.cli.streams import write_lines
+
+if TYPE_CHECKING:
+    from morphlm.benchmark.training import Speed
+
+_PAPERS_VOCABULARY = 34_519
+
+
+def benchmark(
+    recipe: RecipeName,
+    overrides: Overrides = None,
+    steps: Annotated[int, typer.Option(min=1, help="Steps to time, after warming up.")] = 10,
+    vocabulary: Annotated[int, typer.Option(min=16, help="Its size.")] = _PAPERS_VOCABULARY,
+    lengths: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Segmented text, whose sentence lengths are used."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON a model.")] = False,
+) -> None:
+    """Time training steps on this machine's CPU or GPU, without Ray, MLflow or a corpus."""
+    from morphlm.benchmark.text import sentence_lengths
+    from morphlm.recipe import load_recipe, parse_overrides
+
+    settings = load_recipe(recipe, parse_overrides(overrides or ()))
+    sizes = sentence_lengths(lengths)
+
+    from morphlm.benchmark.training import Benchmark
+    from morphlm.models.devices import choose_device
+
+    bench = Benchmark(vocabulary, sizes, steps, choose_device(settings.device))
+    for model in settings.models:
+        with console.progress(f"time {model}"):
+            network = settings.network(model, settings.markings[0])
+            speed = bench.run(model, network, settings.context)
+        write_lines([json.dumps(asdict(speed))] if as_json else _lines(speed))
+
+
+def _lines(speed: "Speed") -> Iterator[str]:
+    yield f"{speed.model}: {speed.parameters:,} parameters, {speed.precision}, {speed.device}"
+    yield f"  {speed.tokens_per_second:,.0f} tokens/s, {speed.seconds_per_step:.3g} s a step"
+    ours, most = speed.flop_per_second, speed.matmul_flop_per_second
+    yield (
+        f"  {console.flop_rate(ours)}, {ours / most:.0%} of the matrix-multiply rate "
+        f"({console.flop_rate(most)})"
+    )
+    if speed.peak_gpu_bytes:
+        yield f"  {speed.peak_gpu_bytes / 1e9:.1f} GB of tensors at the peak"
+    if stock := speed.stock_tokens_per_second:
+        ratio = speed.tokens_per_second / stock
+        yield f"  {ratio:.1f}x the stock, padded BertForMaskedLM ({stock:,.0f} tokens/s)"

@@ -1,0 +1,36 @@
+# Our best settings for GPUs, for a corpus of about a hundred million words. Give corpus=PATH.
+device: cuda
+workers: 1
+cpus_per_worker: 2
+
+train:
+  epochs: 10
+  optimizer: muon
+  learning_rate: 2e-3
+  warmup: 0.02
+  hold: 0.3
+  weight_decay: 0.1
+  validate_every: 2000
+  checkpoint_every: 10000
+  checkpoint_minutes: 10
+  log_every: 100
+
+transformer_xl:
+  layers: 12
+  width: 768
+  heads: 12
+  feed_forward: 3072
+  activation: squared_relu
+  segment: 128
+  memory: 64
+  dropout: 0.05
+  train: {rows: 256, embedding_boost: 1}
+
+bert:
+  layers: 12
+  width: 768
+  heads: 12
+  feed_forward: 3072
+  dropout: 0
+  mask_rate: 0.3
+  train: {rows: 256, embedding_boost: 1}

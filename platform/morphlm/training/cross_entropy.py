@@ -1,0 +1,123 @@
+"""The output layer and its loss, a chunk of targets at a time.
+
+The logits are the largest tensor of a step. Each chunk's gradient is taken as soon as its logits
+exist, so none is kept for the backward pass and none is computed twice.
+
+Shapes: N targets, D width, V vocabulary, C candidates (the vocabulary, or a sample of it).
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from morphlm.models.network import Network
+from morphlm.subwords.tokens import PAD
+from morphlm.training.candidates import Candidates
+from morphlm.training.estimates import LOGITS_AT_ONCE
+
+_LOGITS_AT_ONCE = {"cpu": 1 << 25, "cuda": LOGITS_AT_ONCE}
+
+
+def _chunks(targets: int, weight_CD: Tensor) -> list[slice]:
+    count = -(-targets * len(weight_CD) // _LOGITS_AT_ONCE[weight_CD.device.type])
+    size = -(-targets // max(1, count)) or 1
+    return [slice(start, start + size) for start in range(0, targets, size)]
+
+
+def loss_sum(network: Network, hidden_ND: Tensor, targets_N: Tensor) -> Tensor:
+    """For measuring, under `no_grad`. A target of `PAD` is not counted."""
+    total = hidden_ND.new_zeros((), dtype=torch.float64)
+    for part in _chunks(len(targets_N), network.token_embedding):
+        logits_NV = network.logits(hidden_ND[part]).float()
+        total += F.cross_entropy(logits_NV, targets_N[part], ignore_index=PAD, reduction="sum")
+    return total
+
+
+def training_loss(
+    network: Network,
+    hidden_ND: Tensor,
+    targets_N: Tensor,
+    factor: Tensor,
+    candidates: Candidates | None = None,
+) -> Tensor:
+    """The loss summed over the targets. Its gradient is that of `factor` times the sum.
+
+    The factor comes in here because float16 has to be scaled before the gradient is taken.
+    """
+    weight_CD, bias_C = network.token_embedding, network.output_bias
+    columns_N, spare_N = targets_N, None
+    if candidates:
+        bias_V = bias_C - candidates.log_chance_V
+        # One look-up serves both, since each costs the backward pass a [V, D] tensor.
+        ids = torch.cat([candidates.ids_C, targets_N])
+        sizes = [len(candidates.ids_C), len(targets_N)]
+        weight_CD, own_ND = weight_CD.index_select(0, ids).split(sizes)
+        bias_C, own_N = bias_V.index_select(0, ids).split(sizes)
+        columns_N = candidates.column_V[targets_N]
+        spare_N = torch.where(columns_N == 0, (hidden_ND * own_ND).sum(-1) + own_N, -torch.inf)
+    real_N = (targets_N != PAD).float()
+    loss: Tensor = _CrossEntropy.apply(
+        hidden_ND, weight_CD, bias_C, spare_N, columns_N, real_N, factor
+    )
+    return loss
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """`spare_N`, if given, stands in for the logits of column 0."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        hidden_ND: Tensor,
+        weight_CD: Tensor,
+        bias_C: Tensor,
+        spare_N: Tensor | None,
+        columns_N: Tensor,
+        real_N: Tensor,
+        factor: Tensor,
+    ) -> Tensor:
+        device = hidden_ND.device.type
+        mixed = torch.is_autocast_enabled(device)
+        dtype = torch.get_autocast_dtype(device) if mixed else weight_CD.dtype
+        d_hidden_ND, d_bias_C = torch.empty_like(hidden_ND), torch.zeros_like(bias_C)
+        d_spare_N = None if spare_N is None else torch.empty_like(spare_N)
+        d_weight_CD, total = None, real_N.new_zeros(())
+        low_CD, low_C = weight_CD.to(dtype), bias_C.to(dtype)
+        with torch.autocast(device, enabled=False):
+            for part in _chunks(len(columns_N), weight_CD):
+                low_ND, column_N1 = hidden_ND[part].to(dtype), columns_N[part, None]
+                logits_NC = F.linear(low_ND, low_CD, low_C)
+                if spare_N is not None:
+                    logits_NC[:, 0] = spare_N[part]
+                # bfloat16 has the range for small probabilities, and float16 has not.
+                error_NC = logits_NC.softmax(-1, torch.float32 if dtype == torch.float16 else None)
+                p_N1 = error_NC.gather(1, column_N1)
+                tiny = torch.finfo(torch.float32).tiny
+                total -= (p_N1[:, 0].float().clamp(min=tiny).log() * real_N[part]).sum()
+
+                error_NC.scatter_(1, column_N1, p_N1 - 1)
+                scale_N1 = real_N[part, None] * factor
+                if dtype == torch.float16:
+                    error_NC = error_NC.mul_(scale_N1).to(dtype)
+                    scale_N1 = torch.ones_like(scale_N1)
+                if d_spare_N is not None:
+                    d_spare_N[part] = error_NC[:, 0] * scale_N1[:, 0]
+                    error_NC[:, 0] = 0
+                d_hidden_ND[part] = (error_NC @ low_CD) * scale_N1
+                d_bias_C += (scale_N1.to(dtype).T @ error_NC)[0]
+                share_CD = error_NC.T @ (low_ND * scale_N1).to(dtype)
+                if d_weight_CD is None:
+                    d_weight_CD = share_CD.to(weight_CD.dtype)
+                else:
+                    d_weight_CD += share_CD
+        if d_weight_CD is None:
+            d_weight_CD = torch.zeros_like(weight_CD)
+        ctx.gradients = d_hidden_ND, d_weight_CD, d_bias_C, d_spare_N
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
+        gradients, ctx.gradients = ctx.gradients, None
+        return *(g if g is None else g.mul_(outer) for g in gradients), None, None, None

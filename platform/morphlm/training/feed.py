@@ -1,0 +1,67 @@
+"""Each step's share of the data, made ready by a thread while the step before it runs."""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, TypeVar
+
+import torch
+
+from morphlm.settings import TrainSettings
+from morphlm.subwords.tokens import PAD, Tokens
+from morphlm.training.objective import Epoch, Objective, Part
+from morphlm.training.ranks import Ranks
+
+T = TypeVar("T")
+Tensors = TypeVar("Tensors", bound=tuple[Any, ...])
+_STEPS_AHEAD = 2
+
+
+@dataclass(frozen=True)
+class Portion:
+    """What one rank reads in one step."""
+
+    parts: list[Part]
+    tokens: int
+    targets: int
+    epoch: int
+    step_in_epoch: int
+    epoch_steps: int
+
+
+@dataclass(frozen=True)
+class Feed:
+    objective: Objective
+    settings: TrainSettings
+    ranks: Ranks
+
+    def training(self, tokens: Tokens, seed: int, epoch: int, step: int) -> Iterator[Portion]:
+        """From that step of that epoch on, for ever."""
+        for number in count(epoch):
+            plan = self.objective.training_epoch(tokens, seed, number)
+            yield from self.portions(plan, number, step if number == epoch else 0)
+
+    def portions(self, plan: Epoch, epoch: int = 0, first: int = 0) -> Iterator[Portion]:
+        for step in range(first, plan.steps):
+            batch = plan.batch(step, self.ranks.deal(self.settings.rows))
+            parts = self.objective.parts(batch, self.settings.rows_at_once)
+            if self.ranks.device.type == "cuda":
+                with torch.cuda.device(self.ranks.device):  # a new thread starts on GPU 0
+                    parts = [Part(*(x.contiguous().pin_memory() for x in part)) for part in parts]
+            tokens, targets = (int((x.numpy() != PAD).sum()) for x in (batch.ids, batch.targets))
+            yield Portion(parts, tokens, targets, epoch, step, plan.steps)
+
+
+def prefetched(items: Iterator[T]) -> Generator[T, None, None]:
+    with ThreadPoolExecutor(1) as thread:
+        coming = deque(thread.submit(next, items, None) for _ in range(_STEPS_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, items, None))
+            yield item
+
+
+def on_device(tensors: Tensors, device: torch.device) -> Tensors:
+    """A named tuple of tensors, copied without waiting."""
+    return type(tensors)(*(tensor.to(device, non_blocking=True) for tensor in tensors))

@@ -1,0 +1,72 @@
+"""Muon (Jordan et al. 2024): momentum, with each matrix's update made nearly orthogonal.
+
+Updates are scaled to AdamW's size (Liu et al. 2025), so one learning rate serves both. Unlike
+`torch.optim.Muon` it takes matrices of one shape together, works in float32 where bfloat16 is
+slow, and can skip a step without asking the host.
+
+Shapes: G matrices of one shape, R × C each.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+MOMENTUM = 0.95
+_ADAMW_RMS = 0.2
+_QUINTIC = (3.4445, -4.7750, 2.0315)
+_ITERATIONS = 3
+
+
+def orthogonalized(x_GRC: Tensor, dtype: torch.dtype) -> Tensor:
+    """The matrices with their singular values pushed towards 1, by Newton-Schulz iteration."""
+    if x_GRC.shape[1] > x_GRC.shape[2]:
+        return orthogonalized(x_GRC.mT, dtype).mT
+    a, b, c = _QUINTIC
+    x_GRC = (x_GRC / _norm(x_GRC)).to(dtype)
+    for iteration in range(_ITERATIONS):
+        gram_GRR = x_GRC @ x_GRC.mT
+        if iteration == 0:  # a tighter bound on the largest singular value, which comes free
+            bound_G11 = _norm(gram_GRR)
+            gram_GRR, x_GRC = gram_GRR / bound_G11, x_GRC / bound_G11.sqrt()
+        polynomial_GRR = torch.baddbmm(gram_GRR, gram_GRR, gram_GRR, beta=b, alpha=c)
+        polynomial_GRR.diagonal(dim1=1, dim2=2).add_(a)
+        x_GRC = polynomial_GRR @ x_GRC
+    return x_GRC
+
+
+def _norm(x_GRC: Tensor) -> Tensor:
+    norm_G11: Tensor = torch.linalg.vector_norm(x_GRC, dim=(1, 2), keepdim=True)
+    return norm_G11.clamp(min=1e-12)
+
+
+class Muon:
+    def __init__(self, matrices: Iterable[Tensor], weight_decay: float, dtype: torch.dtype) -> None:
+        by_shape = defaultdict(list)
+        for matrix in matrices:
+            by_shape[matrix.shape].append(matrix)
+        self._groups = [(ms, ms[0].new_zeros(len(ms), *shape)) for shape, ms in by_shape.items()]
+        self._weight_decay, self._dtype = weight_decay, dtype
+        self.momentum = {
+            matrix: row for group in self._groups for matrix, row in zip(*group, strict=True)
+        }
+
+    @torch.no_grad()
+    def step(self, rate: float, divisor: Tensor, skips: Tensor | None = None) -> None:
+        """Gradients are divided by `divisor` first. Where `skips` is true nothing changes."""
+        for matrices, momentum_GRC in self._groups:
+            gradient_GRC = torch.stack([m.grad for m in matrices if m.grad is not None])
+            gradient_GRC /= divisor
+            if skips is not None:
+                gradient_GRC = torch.where(skips, momentum_GRC, gradient_GRC)
+            momentum_GRC.lerp_(gradient_GRC, 1 - MOMENTUM)
+            ahead_GRC = gradient_GRC.lerp_(momentum_GRC, MOMENTUM)  # Nesterov's look-ahead
+            update_GRC = ahead_GRC.copy_(orthogonalized(ahead_GRC, self._dtype))
+            size = rate * _ADAMW_RMS * max(update_GRC.shape[1:]) ** 0.5
+            if skips is None:
+                torch._foreach_mul_(matrices, 1 - rate * self._weight_decay)
+            else:
+                torch._foreach_mul_(matrices, 1 - rate * self._weight_decay * ~skips)
+                update_GRC *= ~skips
+            torch._foreach_add_(matrices, update_GRC.unbind(), alpha=-size)

@@ -1,0 +1,53 @@
+import json
+
+import pytest
+import torch
+
+from morphlm.benchmark.stock_bert import padded
+from morphlm.training.objective import Batch
+from tests.support import assert_one_error, morphlm
+from tests.training.support import DEVICES
+
+QUICK = ["--steps=1", "--vocabulary=300"]
+
+
+@pytest.fixture(autouse=True)
+def small_matrices(monkeypatch):
+    from morphlm.benchmark import machine
+
+    monkeypatch.setitem(machine._MATRIX_SIZES, "cpu", (128,))
+    monkeypatch.setattr(machine, "keep_freed_memory", lambda: None)
+
+
+@DEVICES
+def test_it_times_each_model_beside_its_baseline(cli, device):
+    done = cli("benchmark", "demo", f"device={device}", *QUICK, "--json")
+    causal, masked = map(json.loads, done.stdout.splitlines())
+    assert causal["tokens_per_second"] * causal["seconds_per_step"] == pytest.approx(16 * 32, 0.2)
+    assert causal["flop_per_second"] == pytest.approx(
+        6 * causal["parameters"] * causal["tokens_per_second"]
+    )
+    assert masked["stock_tokens_per_second"] > 0
+    assert bool(masked["peak_gpu_bytes"]) == (device == "cuda")
+
+
+def test_it_needs_neither_ray_nor_mlflow():
+    done = morphlm("benchmark", "demo", "models=transformer_xl", *QUICK, python=["-Ximporttime"])
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, imported & {"torch", "ray", "mlflow"}) == (0, {"torch"})
+    assert "of the matrix-multiply rate" in done.stdout
+
+
+def test_the_baseline_gets_the_same_sentences_and_masks():
+    ids, positions = [[2, 7, 3, 2, 4, 9, 3], [2, 4, 3, 0, 0, 0, 0]], [[0, 1, 2, 0, 1, 2, 3]] * 2
+    targets = [[0, 7, 0, 0, 8, 0, 0], [0, 6, 0, 0, 0, 0, 0]]
+    ids, labels = padded(Batch.of(ids, positions, targets))
+    assert ids.tolist() == [[2, 7, 3, 0], [2, 4, 9, 3], [2, 4, 3, 0]]
+    assert labels.tolist() == [[-100, target, -100, -100] for target in (7, 8, 6)]
+
+
+def test_bad_input_is_one_error(cli, tmp_path, monkeypatch):
+    (tmp_path / "empty").write_text("\n \n")
+    assert_one_error(cli("benchmark", "demo", "--lengths", tmp_path / "empty"), "empty: is empty")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert_one_error(cli("benchmark", "paper"), "no GPU")

@@ -1,0 +1,52 @@
+"""What the tests of training share."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+from morphlm.models.weights import read_tensors
+from morphlm.training import worker
+from morphlm.training.feed import Feed
+from morphlm.training.ranks import Ranks
+from morphlm.training.step import Stepper
+from tests.support import random_sentences, tiny_network, tiny_settings, tokens_of
+
+MODELS = pytest.mark.parametrize("model", ["transformer_xl", "bert"])
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
+TOKENS = tokens_of(random_sentences([21, 2, 9, 14, 1, 20, 17] * 3))
+
+
+def train(task, stop_at=None, device="cpu", on_point=lambda point: None):
+    """The summary and all that was reported. At `stop_at` it is interrupted."""
+    news = []
+
+    def report(item):
+        news.append(item)
+        if isinstance(item, dict):
+            on_point(item)
+            if item["step"] == stop_at:
+                raise KeyboardInterrupt
+
+    return worker.train(task, Ranks(device=torch.device(device)), report), news
+
+
+def checkpoints(task):
+    return sorted(Path(task.folder, "checkpoints").glob("step-*"))
+
+
+def final_weights(task):
+    tensors = read_tensors(str(checkpoints(task)[-1]))
+    return {name: value for name, value in tensors.items() if name.startswith("weights/")}
+
+
+def assert_same_weights(first, second, atol=0):
+    torch.testing.assert_close(final_weights(first), final_weights(second), atol=atol, rtol=0)
+
+
+def stepper_and_feed(model, ranks=None, network=None, **train):
+    ranks, network = ranks or Ranks(), network or {}
+    settings = tiny_settings(model, train={"rows": 4, "precision": "float32", **train}, **network)
+    objective = worker.objective_for(tiny_network(model, **network).to(ranks.device), settings)
+    return Stepper(objective, settings.train, 0, ranks), Feed(objective, settings.train, ranks)

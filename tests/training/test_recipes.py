@@ -1,0 +1,38 @@
+import pytest
+import torch
+
+from morphlm.models.catalog import network_class
+from morphlm.recipe import built_in_recipes, load_recipe
+from morphlm.training.feed import Feed
+from morphlm.training.ranks import Ranks
+from morphlm.training.step import Stepper
+from morphlm.training.worker import objective_for, sampler_for, target_counts
+from tests.support import random_sentences, tokens_of
+from tests.training.support import DEVICES
+
+ARMS = [(name, model) for name in built_in_recipes() for model in load_recipe(name).models]
+
+
+@DEVICES
+@pytest.mark.parametrize(("name", "model"), ARMS)
+def test_every_recipe_takes_real_steps(name, model, device):
+    """At its full depth and width, with its own optimiser. Only the batch is made small."""
+    recipe = load_recipe(name, {"train": {"rows": 1, "compile": False}})
+    settings, ranks = recipe.network(model, "+m"), Ranks(device=torch.device(device))
+    tokens = tokens_of(random_sentences([20, 30], vocabulary=2500))
+    torch.manual_seed(0)
+    with ranks.device:
+        network = network_class(model).create(settings, 2500, recipe.context)
+    objective = objective_for(network, settings)
+    stepper, feed = (
+        Stepper(objective, settings.train, 0, ranks),
+        Feed(objective, settings.train, ranks),
+    )
+    sampler = sampler_for(target_counts(tokens, network), settings.train, 0)
+    portion = next(feed.training(tokens, 0, 0, 0))
+
+    before = stepper.mean_loss([portion])
+    for number in range(2):
+        candidates = sampler.draw(number) if sampler else None
+        stepper.step(number, portion, None, settings.train.learning_rate / 20, candidates)
+    assert stepper.mean_loss([portion]) < before - 0.01

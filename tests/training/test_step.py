@@ -1,0 +1,111 @@
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+
+from morphlm.training.candidates import Sampler
+from morphlm.training.feed import prefetched
+from morphlm.training.meter import Meter
+from morphlm.training.ranks import Ranks
+from tests.training.support import DEVICES, MODELS, NEEDS_GPU, TOKENS, stepper_and_feed
+
+
+def gradients(model, device="cpu", network=None, **train):
+    """At the third step, when memory is full; and how many numbers were kept for them."""
+    stepper, feed = stepper_and_feed(model, Ranks(device=torch.device(device)), network, **train)
+    memory, kept = None, []
+    for portion in islice(feed.training(TOKENS, 0, 0, 0), 3):
+        torch.manual_seed(1)
+        stepper.network.zero_grad()
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda x: kept.append(x.numel()) or x, lambda x: x
+        ):
+            _, memory = stepper.backpropagate(portion, memory)
+    return {name: p.grad.cpu() for name, p in stepper.network.named_parameters()}, sum(kept)
+
+
+def assert_close(actual, expected):
+    assert sum(value.abs().max() > 1e-3 for value in expected.values()) > 20
+    torch.testing.assert_close(actual, expected, atol=2e-5, rtol=1e-4)
+
+
+@DEVICES
+@MODELS
+@pytest.mark.parametrize("rows_at_once", [1, 3])
+def test_accumulating_gives_the_whole_batchs_gradient(model, device, rows_at_once):
+    assert_close(gradients(model, device, rows_at_once=rows_at_once)[0], gradients(model)[0])
+
+
+@DEVICES
+@MODELS
+def test_recomputing_keeps_less_and_draws_the_same_dropout(model, device):
+    network = {"dropout": 0.2, "attention_dropout": 0.2}
+    (lean, few), (usual, many) = (
+        gradients(model, device, network, recompute=recompute) for recompute in (True, False)
+    )
+    assert_close(lean, usual)
+    assert few < many / 3
+
+
+@DEVICES
+@MODELS
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=NEEDS_GPU)])
+def test_compiling_changes_no_gradient(monkeypatch, model, device, backend):
+    if (device, backend) == ("cpu", "inductor"):
+        pytest.skip("generating C++ takes minutes")
+    real, graphs = torch._dynamo.lookup_backend(backend), []
+
+    def counting(graph, inputs):
+        graphs.append(graph)
+        return real(graph, inputs)
+
+    compile = torch.compile
+    monkeypatch.setattr(torch, "compile", lambda f, **k: compile(f, backend=counting, **k))
+    torch.compiler.reset()
+    network = {"layers": 5, "width": 32}
+    assert_close(
+        gradients(model, device, network, compile=True)[0], gradients(model, "cpu", network)[0]
+    )
+    assert 1 <= len(graphs) <= 4, "layers share their compilations"
+
+
+@NEEDS_GPU
+@MODELS
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_a_step_never_waits_for_the_gpu(model, precision):
+    ranks = Ranks(device=torch.device("cuda"))
+    stepper, feed = stepper_and_feed(
+        model, ranks, {"dropout": 0.1}, optimizer="muon", rows_at_once=2, precision=precision
+    )
+    meter, sampler, memory = Meter(stepper.network, ranks), Sampler(np.ones(40), 16, 0), None
+    try:
+        for number, portion in enumerate(islice(feed.training(TOKENS, 0, 0, 0), 4)):
+            candidates = sampler.draw(number) if number % 2 else None
+            loss, memory = stepper.step(number, portion, memory, 1e-3, candidates)
+            meter.add(loss, portion, None)
+            torch.cuda.set_sync_debug_mode("error")  # once the optimiser has made its state
+        with pytest.raises(RuntimeError, match="synchronizing"):
+            meter.read()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def test_flop_are_six_times_parameters_times_tokens():
+    stepper, feed = stepper_and_feed("transformer_xl")
+    meter = Meter(stepper.network, Ranks())
+    meter.add(torch.ones(()), next(feed.training(TOKENS, 0, 0, 0)), None)
+    point, parameters = meter.read(), sum(p.numel() for p in stepper.network.parameters())
+    assert point["flop_per_second"] == pytest.approx(6 * parameters * point["tokens_per_second"])
+
+
+def test_prefetching_keeps_the_order_and_passes_an_error_on():
+    def items():
+        yield from range(5)
+        raise OSError("the disk is gone")
+
+    assert list(prefetched(iter(range(7)))) == list(range(7))
+    ready = prefetched(items())
+    assert list(islice(ready, 5)) == list(range(5))
+    with pytest.raises(OSError, match="disk"):
+        next(ready)
