@@ -9,6 +9,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+import torch
 from mlflow import MlflowClient
 
 import morphlm
@@ -16,6 +17,9 @@ from tests import support
 from tests.benchmarks.unigram import unigram_perplexity
 from tests.cluster.support import QUICK, fetch, free_port, results, sample_lines, started
 from tests.support import SAMPLE, assert_one_error
+from tests.training.support import weights_in
+
+ROW_NAMES = ("model", "marking", "split")
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +34,11 @@ def demo(tmp_path_factory):
         left = run.alive()
     output = folder / "runs" / "demo"
     return SimpleNamespace(folder=folder, arguments=arguments, output=output, run=run, left=left)
+
+
+def last_checkpoint(output):
+    steps = [int(file.stem[5:]) for file in output.glob("models/*/checkpoints/step-*")]
+    return max(steps, default=0)
 
 
 def mlflow_runs(output):
@@ -128,23 +137,19 @@ def test_ctrl_c_and_a_killed_worker_lose_nothing(demo, tmp_path):
         shutil.copytree(demo.output / kind, output / kind)
     arguments = [*demo.arguments, f"output={output}", "models=transformer_xl", "markings=+m"]
 
-    def last_checkpoint():
-        steps = [int(file.stem[5:]) for file in output.glob("models/*/checkpoints/step-*")]
-        return max(steps, default=0)
-
     with started(arguments, tmp_path / "log", cwd=demo.folder) as run:
-        run.wait_for(lambda: last_checkpoint() >= 20, "a checkpoint")
+        run.wait_for(lambda: last_checkpoint(output) >= 20, "a checkpoint")
         run.press_ctrl_c()
         assert run.wait() == 130
         assert run.alive() == []
         assert "Traceback" not in run.output
     assert [run.info.status for run in mlflow_runs(output)[1].values()] == ["KILLED"] * 2
 
-    stopped_at = last_checkpoint()
+    stopped_at = last_checkpoint(output)
     with started(arguments, tmp_path / "log", cwd=demo.folder) as run:
-        run.wait_for(lambda: last_checkpoint() > stopped_at, "a later checkpoint")
+        run.wait_for(lambda: last_checkpoint(output) > stopped_at, "a later checkpoint")
         next(p for p in run.alive() if "RayTrainWorker" in " ".join(p.cmdline())).kill()
-        assert last_checkpoint() < 200
+        assert last_checkpoint(output) < 200
         assert run.wait() == 0, run.output
         assert (run.output.count(" reused\n"), run.output.count(" resumed\n")) == (5, 1)
         assert "lost a worker" in run.output
@@ -156,6 +161,44 @@ def test_ctrl_c_and_a_killed_worker_lose_nothing(demo, tmp_path):
     assert [run.info.status for run in runs.values()] == ["FINISHED"] * 2
     curve = client.get_metric_history(row["run_id"], "train_loss")
     assert sorted(point.step for point in curve) == list(range(10, 201, 10))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_killed_driver_and_a_killed_worker_lose_nothing(demo, tmp_path, workers):
+    output = tmp_path / "out"
+    for kind in ("sentences", "lexicons", "tokens"):
+        shutil.copytree(demo.output / kind, output / kind)
+    keys = ["models=transformer_xl", "markings=+m", f"workers={workers}"]
+    arguments = [*demo.arguments, *keys, "train.optimizer=muon", "train.candidates=64"]
+    unbroken = shutil.copytree(output, tmp_path / "unbroken")
+    assert support.morphlm(*arguments, f"output={unbroken}", cwd=demo.folder).returncode == 0
+
+    with started([*arguments, f"output={output}"], tmp_path / "log", cwd=demo.folder) as run:
+        run.wait_for(lambda: last_checkpoint(output) >= 20, "a checkpoint")
+        run.process.kill()
+    stopped_at = last_checkpoint(output)
+    with started([*arguments, f"output={output}"], tmp_path / "log", cwd=demo.folder) as run:
+        run.wait_for(lambda: last_checkpoint(output) > stopped_at, "a later checkpoint")
+        assert run.kill_titled("ray::RayTrainWorker")
+        assert run.wait() == 0, run.output
+        assert " resumed\n" in run.output
+        assert "lost a worker" in run.output
+    [ours], [theirs] = (x.glob("models/*/checkpoints/step-*200.*") for x in (output, unbroken))
+    torch.testing.assert_close(weights_in(ours), weights_in(theirs), atol=0, rtol=0)
+
+
+def test_init_goes_on_training_a_model_of_the_same_output(demo, tmp_path):
+    output = shutil.copytree(demo.output, tmp_path / "out")
+    [before] = [r for r in results(output)[:4] if (r["marking"], r["split"]) == ("+m", "test")]
+    (tmp_path / "new.txt").write_text((SAMPLE / "test.txt").read_text("utf-8") + "жж on\n" * 3)
+    keys = [f"init={output / before['model_dir']}", f"output={output}", "corpus=new.txt"]
+    done = support.morphlm("run", "demo", *keys, "workers=1", "train.epochs=8", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    [after] = [r for r in results(output) if all(r[k] == before[k] for k in ROW_NAMES)]
+    assert after["tokens"] == before["tokens"]
+    assert after["per_token"] < 0.7 * before["per_token"]
+    old, new = ((output / row["model_dir"] / "vocab.txt").read_text() for row in (before, after))
+    assert old == new
 
 
 def test_an_error_on_one_rank_or_in_one_task_is_one_error(demo, tmp_path):

@@ -36,13 +36,14 @@ def checkpoints(task):
     return sorted(Path(task.folder, "checkpoints").glob("step-*"))
 
 
-def final_weights(task):
-    tensors = read_tensors(str(checkpoints(task)[-1]))
+def weights_in(checkpoint):
+    tensors = read_tensors(str(checkpoint))
     return {name: value for name, value in tensors.items() if name.startswith("weights/")}
 
 
 def assert_same_weights(first, second, atol=0):
-    torch.testing.assert_close(final_weights(first), final_weights(second), atol=atol, rtol=0)
+    weights = (weights_in(checkpoints(task)[-1]) for task in (first, second))
+    torch.testing.assert_close(*weights, atol=atol, rtol=0)
 
 
 def stepper_and_feed(model, ranks=None, network=None, **train):

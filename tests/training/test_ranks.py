@@ -57,9 +57,7 @@ def test_ranks_with_uneven_shares_give_one_ranks_gradients_and_totals(tmp_path, 
         torch.testing.assert_close(actual, expected, atol=1e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("model", "size"), [("transformer_xl", 1), ("transformer_xl", 2), ("bert", 2)]
-)
+@pytest.mark.parametrize(("model", "size"), [("transformer_xl", 2), ("bert", 1)])
 def test_ranks_killed_in_mid_epoch_end_as_the_unbroken_run(make_task, model, size):
     settings = {"optimizer": "muon", "candidates": 64, "rows_at_once": 1, "log_every": 1}
     unbroken, broken = (make_task(model, name, **settings) for name in "ab")

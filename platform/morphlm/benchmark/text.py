@@ -25,7 +25,7 @@ def sentence_lengths(file: str | None) -> Array:
 
 
 def made_up_tokens(lengths: Array, vocabulary_size: int, count: int) -> Tokens:
-    """At least `count` tokens, with Zipf's frequencies, in sentences of lengths drawn from those."""
+    """At least `count` tokens, with Zipf's frequencies, in sentences of those lengths."""
     generator = np.random.default_rng(0)
     drawn = generator.choice(lengths, count)
     offsets = offsets_of(drawn[: np.searchsorted(drawn.cumsum(), count) + 1])

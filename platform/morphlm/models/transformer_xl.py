@@ -169,6 +169,10 @@ class TransformerXL(CausalNetwork):
     @torch.no_grad()
     def inform(self, unigram_logits_V: Tensor) -> None:
         self.output_bias.copy_(unigram_logits_V)
+        if self.config.norm == "pre":  # each block begins as the identity, not as noise to unlearn
+            for name, parameter in self.blocks.named_parameters():
+                if name.endswith(("out.weight", "contract.weight")):
+                    parameter.zero_()
 
     @property
     def segment(self) -> int:

@@ -1,20 +1,39 @@
-# About a million words on a laptop, in about 25 minutes. Give corpus=PATH.
-workers: [1, 2]
+# About a million words on a CPU. Give corpus=PATH. On two cores that have bfloat16, each
+# Transformer-XL takes 20 minutes and each BERT 10.
+workers: 1
+cpus_per_worker: 2  # one worker with two threads is faster than two that exchange gradients
 
 train:
-  validate_every: 200
+  optimizer: muon
+  hold: 0.3
+  validate_every: 500
+  checkpoint_every: 250
 
 transformer_xl:
   layers: 3
-  width: 192
-  feed_forward: 512
-  dropout: 0  # less than an epoch does not overfit
-  train: {steps: 600, rows: 32, learning_rate: 3e-3, embedding_boost: 1}
+  width: 256
+  feed_forward: 768
+  activation: squared_relu
+  dropout: 0.05
+  train:
+    steps: 4000
+    rows: 48
+    learning_rate: 8e-3
+    embedding_boost: 1
+    warmup: 0.03
+    weight_decay: 0.2
+    candidates: 2048
 
 bert:
   layers: 3
   width: 192
-  feed_forward: 512
+  feed_forward: 768
   dropout: 0
   mask_rate: 0.3  # twice the targets for the same pass through the layers
-  train: {steps: 1000, rows: 16, learning_rate: 5e-4, embedding_boost: 8}
+  train:
+    steps: 2800
+    rows: 24
+    learning_rate: 3e-3
+    embedding_boost: 2
+    warmup: 0.05
+    weight_decay: 0.1

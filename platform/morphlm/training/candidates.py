@@ -13,7 +13,6 @@ from torch import Tensor
 from morphlm.arrays import Array
 from morphlm.subwords.tokens import PAD
 
-FULL_SOFTMAX_SHARE = 0.1  # the end of the budget, in which nothing is sampled
 _FLATTENING = 0.75  # the power of a token's count that its chance follows
 
 

@@ -16,7 +16,7 @@ from morphlm.errors import InputError
 from morphlm.settings import TrainSettings
 from morphlm.subwords.tokens import Tokens
 from morphlm.training.budget import Place, learning_rate
-from morphlm.training.candidates import FULL_SOFTMAX_SHARE, Sampler
+from morphlm.training.candidates import Sampler
 from morphlm.training.checkpoints import Checkpoints
 from morphlm.training.clock import Clock
 from morphlm.training.curve import Point
@@ -99,8 +99,7 @@ class Loop:
 
     def _step(self, portion: Portion, place: Place, sampler: Sampler | None) -> None:
         settings, state = self._settings, self._state
-        samples = sampler and place.done <= 1 - FULL_SOFTMAX_SHARE
-        candidates = sampler.draw(state.step) if sampler and samples else None
+        candidates = sampler.draw(state.step) if sampler else None
         memory = state.memory if portion.step_in_epoch else None
         rate = learning_rate(settings, place)
         loss, state.memory = self._stepper.step(state.step, portion, memory, rate, candidates)

@@ -30,7 +30,7 @@ def autocast(dtype: torch.dtype, device: torch.device) -> torch.autocast:
 class LossScale:
     """Keeps float16 gradients from underflowing. It lives on the device, so no step waits for it.
 
-    torch's `GradScaler` would wait for the host before Muon's step, and unscale in a pass of its own.
+    torch's `GradScaler` would wait for the host before Muon's step, and unscale in an extra pass.
     """
 
     def __init__(self, device: torch.device) -> None:
