@@ -23,7 +23,7 @@ def small_matrices(monkeypatch):
 def test_it_times_each_model_beside_its_baseline(cli, device):
     done = cli("benchmark", "demo", f"device={device}", *QUICK, "--json")
     causal, masked = map(json.loads, done.stdout.splitlines())
-    assert causal["tokens_per_second"] * causal["seconds_per_step"] == pytest.approx(16 * 32, 0.2)
+    assert causal["tokens_per_second"] * causal["seconds_per_step"] == pytest.approx(16 * 32)
     assert causal["flop_per_second"] == pytest.approx(
         6 * causal["parameters"] * causal["tokens_per_second"]
     )

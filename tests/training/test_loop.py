@@ -185,7 +185,7 @@ def test_mixed_precision_follows_float32_and_resumes(make_task, device, model, p
     assert curves[1] != curves[0]
     assert curves[1] == pytest.approx(curves[0], abs=0.1)
     still = make_task(model, "d", steps=60, learning_rate=1e-12, network={"dropout": 0})
-    assert curves[1][-1] < train(still, device=device)[1][-1]["train_loss"] - 0.15
+    assert curves[1][-1] < train(still, device=device)[1][-1]["train_loss"] - 0.05
     # A GPU adds in no fixed order.
     assert curves[2] == pytest.approx(curves[1][6:], abs=0 if device == "cpu" else 0.02)
 

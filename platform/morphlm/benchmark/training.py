@@ -72,7 +72,6 @@ class Benchmark:
                 meter.add(loss, portion, len(candidates.ids_C) if candidates else None)
 
             seconds = self._time(step, meter.reset)
-            point = meter.read()
         peak = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else None
         # A shared machine's speed drifts, so its rate is taken on both sides of the steps.
         rate = (before + machine.matmul_rate(stepper.dtype, device)) / 2
@@ -83,8 +82,8 @@ class Benchmark:
             precision=str(stepper.dtype).removeprefix("torch."),
             parameters=sum(parameter.numel() for parameter in network.parameters()),
             seconds_per_step=seconds / self.steps,
-            tokens_per_second=point["tokens_per_second"],
-            flop_per_second=point["flop_per_second"],
+            tokens_per_second=meter.tokens / seconds,
+            flop_per_second=meter.flop / seconds,
             matmul_flop_per_second=rate,
             peak_gpu_bytes=peak,
             stock_tokens_per_second=(

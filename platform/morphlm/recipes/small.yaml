@@ -5,7 +5,6 @@ cpus_per_worker: 2  # one worker with two threads is faster than two that exchan
 
 train:
   optimizer: muon
-  hold: 0.3
   validate_every: 500
   checkpoint_every: 250
 
@@ -14,14 +13,14 @@ transformer_xl:
   width: 256
   feed_forward: 768
   activation: squared_relu
-  dropout: 0.05
+  dropout: 0  # at five epochs, weight decay does the job better
   train:
-    steps: 4000
+    steps: 3800
     rows: 48
-    learning_rate: 8e-3
+    learning_rate: 7e-3
     embedding_boost: 1
     warmup: 0.03
-    weight_decay: 0.2
+    weight_decay: 0.4
     candidates: 2048
 
 bert:
@@ -29,11 +28,12 @@ bert:
   width: 192
   feed_forward: 768
   dropout: 0
-  mask_rate: 0.3  # twice the targets for the same pass through the layers
+  mask_rate: 0.4  # more targets for the same pass through the layers
   train:
-    steps: 2800
+    steps: 2200
     rows: 24
-    learning_rate: 3e-3
-    embedding_boost: 2
+    learning_rate: 1.5e-3
+    embedding_boost: 4
     warmup: 0.05
+    hold: 0.3
     weight_decay: 0.1

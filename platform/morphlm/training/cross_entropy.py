@@ -87,17 +87,19 @@ class _CrossEntropy(torch.autograd.Function):
         low_CD, low_C = weight_CD.to(dtype), bias_C.to(dtype)
         with torch.autocast(device, enabled=False):
             for part in _chunks(len(columns_N), weight_CD):
-                low_ND, column_N1 = hidden_ND[part].to(dtype), columns_N[part, None]
+                low_ND = hidden_ND[part].to(dtype)
+                # Not `gather` and `scatter_`, which on a CPU copy all of a bfloat16 tensor.
+                right = torch.arange(len(low_ND), device=low_ND.device), columns_N[part]
                 logits_NC = F.linear(low_ND, low_CD, low_C)
                 if spare_N is not None:
                     logits_NC[:, 0] = spare_N[part]
                 # bfloat16 has the range for small probabilities, and float16 has not.
                 error_NC = logits_NC.softmax(-1, torch.float32 if dtype == torch.float16 else None)
-                p_N1 = error_NC.gather(1, column_N1)
+                p_N = error_NC[right]
                 tiny = torch.finfo(torch.float32).tiny
-                total -= (p_N1[:, 0].float().clamp(min=tiny).log() * real_N[part]).sum()
+                total -= (p_N.float().clamp(min=tiny).log() * real_N[part]).sum()
 
-                error_NC.scatter_(1, column_N1, p_N1 - 1)
+                error_NC[right] = p_N - 1
                 scale_N1 = real_N[part, None] * factor
                 if dtype == torch.float16:
                     error_NC = error_NC.mul_(scale_N1).to(dtype)

@@ -21,20 +21,20 @@ class Meter:
 
     def reset(self) -> None:
         self._loss = torch.zeros((), dtype=torch.float64, device=self._ranks.device)
-        self._targets = self._tokens = self._flop = 0
+        self._targets = self.tokens = self.flop = 0
         self._since = time.monotonic()
 
     def add(self, loss_sum: Tensor, portion: Portion, candidates: int | None) -> None:
         self._loss += loss_sum
         self._targets += portion.targets
-        self._tokens += portion.tokens
+        self.tokens += portion.tokens
         # 6 × parameters × tokens, except that the output layer counts only where it is applied.
         in_output = self._width * (candidates or self._vocabulary_size)
-        self._flop += 6 * (self._in_layers * portion.tokens + in_output * portion.targets)
+        self.flop += 6 * (self._in_layers * portion.tokens + in_output * portion.targets)
 
     def read(self) -> Point:
         """Over all ranks, each of which must call this."""
-        counts = self._loss.new_tensor([self._targets, self._tokens, self._flop])
+        counts = self._loss.new_tensor([self._targets, self.tokens, self.flop])
         loss, targets, tokens, flop = self._ranks.sum(
             torch.cat([self._loss[None], counts])
         ).tolist()

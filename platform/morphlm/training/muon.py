@@ -1,15 +1,14 @@
 """Muon (Jordan et al. 2024): momentum, with each matrix's update made nearly orthogonal.
 
-An update's rows are evened out (Li et al. 2025, NorMuon) and scaled to AdamW's size (Liu et al.
-2025), so one learning rate serves both. Unlike `torch.optim.Muon` it takes matrices of one shape
-together, works in float32 where bfloat16 is slow, and can skip a step without asking the host.
+Updates are scaled to AdamW's size (Liu et al. 2025), so one learning rate serves both. Unlike
+`torch.optim.Muon` it takes matrices of one shape together, works in float32 where bfloat16 is
+slow, and can skip a step without asking the host.
 
 Shapes: G matrices of one shape, R × C each.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -42,34 +41,21 @@ def _norm(x_GRC: Tensor) -> Tensor:
     return norm_G11.clamp(min=1e-12)
 
 
-class _Group(NamedTuple):
-    matrices: list[Tensor]
-    momentum_GRC: Tensor
-    row_squares_GR1: Tensor
-    """A running mean of each row's squared updates."""
-
-
 class Muon:
     def __init__(self, matrices: Iterable[Tensor], weight_decay: float, dtype: torch.dtype) -> None:
         by_shape = defaultdict(list)
         for matrix in matrices:
             by_shape[matrix.shape].append(matrix)
-        self._groups = [
-            _Group(alike, *(alike[0].new_zeros(len(alike), R, columns) for columns in (C, 1)))
-            for (R, C), alike in by_shape.items()
-        ]
+        self._groups = [(ms, ms[0].new_zeros(len(ms), *shape)) for shape, ms in by_shape.items()]
         self._weight_decay, self._dtype = weight_decay, dtype
-        self.state = {
-            matrix: {"momentum": momentum, "row_squares": squares}
-            for group in self._groups
-            for matrix, momentum, squares in zip(*group, strict=True)
+        self.momentum = {
+            matrix: row for group in self._groups for matrix, row in zip(*group, strict=True)
         }
 
     @torch.no_grad()
     def step(self, rate: float, divisor: Tensor, skips: Tensor | None = None) -> None:
         """Gradients are divided by `divisor` first. Where `skips` is true nothing changes."""
-        moves = 1.0 if skips is None else (~skips).float()
-        for matrices, momentum_GRC, squares_GR1 in self._groups:
+        for matrices, momentum_GRC in self._groups:
             gradient_GRC = torch.stack([m.grad for m in matrices if m.grad is not None])
             gradient_GRC /= divisor
             if skips is not None:
@@ -77,11 +63,10 @@ class Muon:
             momentum_GRC.lerp_(gradient_GRC, 1 - _MOMENTUM)
             ahead_GRC = gradient_GRC.lerp_(momentum_GRC, _MOMENTUM)  # Nesterov's look-ahead
             update_GRC = ahead_GRC.copy_(orthogonalized(ahead_GRC, self._dtype))
-
-            now_GR1 = torch.linalg.vector_norm(update_GRC, dim=2, keepdim=True).square()
-            squares_GR1.lerp_(now_GR1, (1 - _MOMENTUM) * moves)
-            evening_GR1 = (squares_GR1 + 1e-20).rsqrt()
-            size_G11 = _norm(now_GR1.sqrt() * evening_GR1) / update_GRC[0].numel() ** 0.5
-            update_GRC *= evening_GR1 * (moves * _ADAMW_RMS / size_G11)
-            torch._foreach_mul_(matrices, 1 - rate * self._weight_decay * moves)
-            torch._foreach_add_(matrices, update_GRC.unbind(), alpha=-rate)
+            size = rate * _ADAMW_RMS * max(update_GRC.shape[1:]) ** 0.5
+            if skips is None:
+                torch._foreach_mul_(matrices, 1 - rate * self._weight_decay)
+            else:
+                torch._foreach_mul_(matrices, 1 - rate * self._weight_decay * ~skips)
+                update_GRC *= ~skips
+            torch._foreach_add_(matrices, update_GRC.unbind(), alpha=-size)

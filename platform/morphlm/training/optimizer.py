@@ -26,7 +26,7 @@ class Optimizer:
             settings.weight_decay,
             torch.bfloat16 if dtype == torch.bfloat16 else torch.float32,
         )
-        others = [p for p in self._names if p is not embedding and p not in self._muon.state]
+        others = [p for p in self._names if p is not embedding and p not in self._muon.momentum]
         # A token's embedding is seldom updated, and may need a rate that would ruin the layers.
         groups = [
             {"params": [embedding], "boost": settings.embedding_boost},
@@ -65,9 +65,10 @@ class Optimizer:
         """Named by parameter, so that it does not depend on how they are grouped."""
         tensors = {
             f"{self._names[parameter]}/{key}": value
-            for parameter, moments in (self._adamw.state | self._muon.state).items()
+            for parameter, moments in self._adamw.state.items()
             for key, value in moments.items()
         }
+        tensors |= {f"{self._names[p]}/momentum": m.clone() for p, m in self._muon.momentum.items()}
         return tensors | ({_SCALE: self._scale.state} if self._scale else {})
 
     def load(self, tensors: Mapping[str, Tensor]) -> None:
@@ -77,8 +78,7 @@ class Optimizer:
             for index, name in enumerate(in_order)
         }
         self._adamw.load_state_dict({**self._adamw.state_dict(), "state": moments})
-        for matrix, own in self._muon.state.items():
-            for key, value in own.items():
-                value.copy_(tensors[f"{self._names[matrix]}/{key}"])
+        for matrix, momentum in self._muon.momentum.items():
+            momentum.copy_(tensors[f"{self._names[matrix]}/momentum"])
         if self._scale and _SCALE in tensors:  # it is not, if the run began on other hardware
             self._scale.state.copy_(tensors[_SCALE])

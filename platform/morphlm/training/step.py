@@ -50,9 +50,7 @@ class Stepper:
         self.optimizer = Optimizer(self.network, settings, self.dtype)
         self.loss: nn.Module = _Loss(objective).train()
         if ranks.size > 1:
-            self.loss = DistributedDataParallel(
-                self.loss, broadcast_buffers=False, gradient_as_bucket_view=True
-            )
+            self.loss = DistributedDataParallel(self.loss, gradient_as_bucket_view=True)
 
     def step(
         self,
