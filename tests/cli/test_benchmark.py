@@ -6,7 +6,7 @@ import torch
 from morphlm.benchmark.stock_bert import padded
 from morphlm.training.objective import Batch
 from tests.support import assert_one_error, morphlm
-from tests.training.support import DEVICES
+from tests.training.support import DEVICES, NEEDS_GPU
 
 QUICK = ["--steps=1", "--vocabulary=300"]
 
@@ -51,3 +51,21 @@ def test_bad_input_is_one_error(cli, tmp_path, monkeypatch):
     assert_one_error(cli("benchmark", "demo", "--lengths", tmp_path / "empty"), "empty: is empty")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert_one_error(cli("benchmark", "paper"), "no GPU")
+
+
+def test_compiling_without_a_compiler_is_one_error(tmp_path):
+    env = {"CXX": str(tmp_path / "missing"), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
+    done = morphlm("benchmark", "demo", "train.compile=true", *QUICK, env=env)
+    assert_one_error(done, "could not be compiled", "train.compile=false")
+
+
+@NEEDS_GPU
+def test_a_batch_too_large_for_the_gpu_is_one_error_whose_remedy_works(cli):
+    large = ["benchmark", "paper", "models=transformer_xl", "train.rows=1024", *QUICK]
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(6e9 / torch.cuda.mem_get_info()[1])
+    try:
+        assert_one_error(cli(*large), "does not fit", "train.rows_at_once")
+        assert cli(*large, "train.rows_at_once=64").returncode == 0
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)

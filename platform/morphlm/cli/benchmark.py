@@ -37,10 +37,11 @@ def benchmark(
 
     from morphlm.benchmark.training import Benchmark
     from morphlm.models.devices import choose_device
+    from morphlm.training.limits import explained_limits
 
     bench = Benchmark(vocabulary, sizes, steps, choose_device(settings.device))
     for model in settings.models:
-        with console.progress(f"time {model}"):
+        with console.progress(f"time {model}"), explained_limits(model):
             network = settings.network(model, settings.markings[0])
             speed = bench.run(model, network, settings.context)
         write_lines([json.dumps(asdict(speed))] if as_json else _lines(speed))

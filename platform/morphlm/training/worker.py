@@ -16,6 +16,7 @@ from morphlm.subwords.tokens import END, Tokens
 from morphlm.training.candidates import Sampler
 from morphlm.training.causal import causal_objective
 from morphlm.training.curve import Point, write_curve
+from morphlm.training.limits import explained_limits
 from morphlm.training.loop import Loop, Report
 from morphlm.training.masked import masked_objective
 from morphlm.training.objective import Objective
@@ -49,6 +50,11 @@ def sampler_for(counts: Array, settings: TrainSettings, seed: int) -> Sampler | 
 
 def train(task: Task, ranks: Ranks, report: Report) -> Point | None:
     """Train or resume, and save the best weights. The leader returns a summary of them."""
+    with explained_limits(task.description.model):
+        return _train(task, ranks, report)
+
+
+def _train(task: Task, ranks: Ranks, report: Report) -> Point | None:
     description, settings = task.description, task.settings
     tokenizer = Tokenizer.load(task.tokenizer_folder, MARKINGS[description.marking])
     torch.manual_seed(task.seed)
