@@ -32,7 +32,7 @@ PAPERS = {
 }
 SIDES = {"paper": PAPERS, "ours": {}}
 RATES = {"paper": (5e-4, 1e-3, 2e-3, 4e-3), "ours": (2e-3, 4e-3, 8e-3, 16e-3)}
-SHAPES = (("cosine", 0.08, 0), ("linear", 0.03, 0.3))  # the paper's schedule, and `small`'s
+SHAPES = (("cosine", 0.08, 0), ("linear", 0.03, 0))  # the paper's schedule, and `small`'s
 KEYS = tuple(f"train.{key}" for key in ("learning_rate", "schedule", "warmup", "hold"))
 
 

@@ -16,7 +16,7 @@ from morphlm.subwords.lexicon import Lexicon
 from morphlm.subwords.markings import MARKINGS
 from morphlm.subwords.tokenizer import build_vocabulary
 from morphlm.tables import write_table
-from tests.support import TINY, count_table
+from tests.support import ROOT, TINY, count_table
 
 CASED = NormalizeSettings(lowercase=False)
 
@@ -51,6 +51,12 @@ def test_a_files_shape_yields_with_a_note_and_its_training_holds(make_model, cap
     assert (arm.title, shape.layers, shape.width, shape.window) == ("bert +m", 2, 16, 24)
     assert (shape.dropout, shape.batch_unit, shape.train.rows) == (0.1, "sentences", 40)
     assert "not the recipe: bert.layers, bert.width" in capsys.readouterr().err
+
+
+def test_a_model_of_format_1_keeps_its_activation():
+    old = ROOT / "tests" / "data" / "format_1" / "transformer_xl" / "model"
+    [arm] = plan(f"init={old}", "corpus=sample://test.txt", recipe="small").arms
+    assert arm.settings.activation == "relu"
 
 
 def test_arguments_may_change_what_no_weight_depends_on_or_repeat_the_model():

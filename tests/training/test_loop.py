@@ -61,6 +61,22 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(make_task, kind):
     assert_same_weights(broken, unbroken)
 
 
+def test_a_damaged_checkpoint_does_not_count_among_the_last_two(make_task):
+    task = make_task("transformer_xl", "a")
+    with pytest.raises(KeyboardInterrupt):
+        train(task, stop_at=20)
+    checkpoints(task)[-1].write_bytes(b"")
+    with pytest.raises(KeyboardInterrupt):
+        train(make_task("transformer_xl", "a", checkpoint_every=7), stop_at=21)
+    assert [file.stem for file in checkpoints(task)] == ["step-000000015", "step-000000021"]
+
+
+def test_a_wide_network_starts_as_well_as_a_narrow_one(make_task):
+    task = make_task("transformer_xl", "a", steps=1, network={"width": 1024})
+    narrow = make_task("transformer_xl", "b", steps=1, network={"width": 256})
+    assert train(task)[1][0]["train_loss"] < train(narrow)[1][0]["train_loss"] + 0.5
+
+
 @MODELS
 def test_validating_does_not_change_training_but_the_seed_does(make_task, model):
     rarely, often = (
@@ -144,6 +160,18 @@ def test_checkpoints_are_also_saved_by_time(make_task, a_second_a_step):
     _, news = train(task, on_point=lambda _: saved.update(f.stem[5:] for f in checkpoints(task)))
     assert sorted(map(int, saved)) == [30, 60, 90, 95]
     assert [point["seconds_left"] for point in news[:3]] == pytest.approx([90, 85, 80])
+
+
+def test_validating_is_time_spent_but_does_not_slow_the_pace(
+    make_task, a_second_a_step, monkeypatch
+):
+    def slowly(*_):
+        a_second_a_step.seconds += 100
+        return 1.0
+
+    monkeypatch.setattr(loop.Stepper, "mean_loss", slowly)
+    _, news = train(make_task("bert", "a", steps=20, log_every=5))
+    assert (news[2]["seconds"], news[2]["seconds_left"]) == (114, 5)
 
 
 def test_it_stops_early_and_stays_stopped(make_task):

@@ -21,6 +21,11 @@ def test_a_spike_holds_up_checkpoints_but_does_not_end_the_run():
     assert (sound[99], sound[120], sound[-1], collapsed.any()) == (True, False, True, False)
 
 
+def test_one_high_point_is_no_collapse_however_far_apart_the_points_are():
+    curve = [{"step": 500 * n, "train_loss": loss} for n, loss in enumerate([4, 9, 9], 1)]
+    assert [Watch(curve[:n], 1000).has_collapsed for n in (2, 3)] == [False, True]
+
+
 def test_a_run_that_was_never_better_than_guessing_has_collapsed():
     _, collapsed = verdicts([30] * 200)
     assert (collapsed[-2], collapsed[-1]) == (False, True)

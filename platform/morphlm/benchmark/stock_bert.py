@@ -11,6 +11,8 @@ from morphlm.training.objective import Batch
 from morphlm.training.precision import autocast
 
 _IGNORED = -100
+_CPU_BYTES = 8 << 30
+_BYTES_PER_VALUE = 32  # for each logit and feed-forward unit of a token, with room to spare
 
 
 def padded(batch: Batch) -> tuple[Tensor, Tensor]:
@@ -35,12 +37,19 @@ class StockBert:
         self._optimizer = torch.optim.AdamW(self._model.parameters(), 1e-4, fused=True)
         self._scaler = torch.GradScaler(device.type, enabled=dtype == torch.float16)
         self._clip, self._dtype, self._device = settings.clip, dtype, device
+        room = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else _CPU_BYTES
+        values = config.vocab_size + config.num_hidden_layers * config.intermediate_size
+        self._tokens_at_once = room // (_BYTES_PER_VALUE * values)
 
     def step(self, ids: Tensor, labels: Tensor) -> None:
-        ids, labels = ids.to(self._device), labels.to(self._device)
-        with autocast(self._dtype, self._device):
-            loss = self._model(input_ids=ids, attention_mask=ids != PAD, labels=labels).loss
-        self._scaler.scale(loss).backward()
+        """A batch whose logits would not fit goes through in parts, each padded on its own."""
+        rows = max(1, self._tokens_at_once // ids.shape[1])
+        for part in zip(ids.split(rows), labels.split(rows), strict=True):
+            longest = int((part[0] != PAD).sum(1).max())
+            some, theirs = (x[:, :longest].contiguous().to(self._device) for x in part)
+            with autocast(self._dtype, self._device):
+                loss = self._model(input_ids=some, attention_mask=some != PAD, labels=theirs).loss
+            self._scaler.scale(loss * len(some) / len(ids)).backward()
         self._scaler.unscale_(self._optimizer)
         nn.utils.clip_grad_norm_(self._model.parameters(), self._clip)
         self._scaler.step(self._optimizer)

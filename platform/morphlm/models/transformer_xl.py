@@ -173,6 +173,11 @@ class TransformerXL(CausalNetwork):
             for name, parameter in self.blocks.named_parameters():
                 if name.endswith(("out.weight", "contract.weight")):
                     parameter.zero_()
+            # A token's embedding then meets itself in the output layer, with a logit that grows
+            # with the width. Beyond this width that would drown the unigram model.
+            nn.init.constant_(
+                self.final_norm.get_parameter("weight"), min(1, 256 / self.config.width)
+            )
 
     @property
     def segment(self) -> int:

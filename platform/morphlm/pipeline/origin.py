@@ -70,6 +70,7 @@ def _read_config(location: str, description: Description) -> NetworkSettings:
     try:
         if description.model == "bert":
             return BertSettings(**{ours: config[theirs] for ours, theirs in _BERT_KEYS.items()})
+        config = {"activation": "relu", **config}  # a folder of format 1 does not say
         keys = {"layers", "width", "heads"} | (config.keys() & TransformerXLSettings.model_fields)
         return TransformerXLSettings(**{key: config[key] for key in sorted(keys)})
     except (KeyError, ValueError) as error:

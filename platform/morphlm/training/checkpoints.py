@@ -36,6 +36,7 @@ class Checkpoints:
     folder: str
     network: nn.Module
     optimizer: Optimizer
+    _damaged: set[str] = field(default_factory=set, init=False)
 
     def save(self, state: State) -> None:
         """`state.memory` holds the whole batch's rows, so any number of ranks can resume."""
@@ -44,8 +45,11 @@ class Checkpoints:
             tensors["memory"] = state.memory
         name = f"step-{state.step:09}.safetensors"
         self._write(name, {k: v for k, v in vars(state).items() if k != "memory"}, tensors)
-        # Later names are damaged files that this run fell back from; it will overwrite them.
-        for old in [other for other in self._names() if other <= name][:-KEPT]:
+        # A damaged file must not take the place of a whole one among those that are kept.
+        self._damaged.discard(name)
+        names = self._names()
+        kept = [other for other in names if other <= name and other not in self._damaged][-KEPT:]
+        for old in set(names) - set(kept):
             storage.remove(storage.join(self.folder, old))
 
     def restore(self, warn: Callable[[str], None]) -> State:
@@ -53,6 +57,7 @@ class Checkpoints:
         for name in reversed(self._names()):
             if found := self._read_if_whole(name, warn):
                 break
+            self._damaged.add(name)
         else:
             return State()
         record, tensors = found

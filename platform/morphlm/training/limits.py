@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 from torch._dynamo.exc import BackendCompilerFailed
-from torch._inductor.exc import InductorError
+from torch._inductor.exc import GPUTooOldForTriton, TritonMissing
 
 from morphlm.errors import InputError
 
@@ -21,7 +21,10 @@ def explained_limits(model: str) -> Iterator[None]:
             "Set train.rows_at_once below train.rows, or train.recompute=true; --dry-run "
             "estimates the need",
         ) from None
-    except (BackendCompilerFailed, InductorError) as error:
+    except BackendCompilerFailed as error:
         reason = str(error.inner_exception).strip().partition("\n")[0]
         remedy = "Install a C++ compiler on every node, or set train.compile=false"
         raise InputError(model, f"could not be compiled ({reason})", remedy) from None
+    except (GPUTooOldForTriton, TritonMissing):
+        cause = "could not be compiled: Triton is missing, or does not support this GPU"
+        raise InputError(model, cause, "Set train.compile=false") from None

@@ -83,6 +83,8 @@ class Loop:
                         batches = prefetched(self._feed.portions(held_out))
                         point["validation_loss"] = self._stepper.mean_loss(batches)
                     self._record(point, saves)
+                    if validates or saves:  # time spent, but no part of the next steps' pace
+                        self._clock.read(state.step)
         if self._ranks.leads and self._best_loss == math.inf:  # resumed at the end, best damaged
             self.checkpoints.save_best(state.step, state.curve[-1]["validation_loss"])
         return state.curve

@@ -18,6 +18,7 @@ def _weight(steps: float) -> float:
 class Watch:
     def __init__(self, curve: Iterable[Point], vocabulary_size: int) -> None:
         self._step = self._sound_step = self._smooth = 0.0
+        self._unsound_points = 0
         self._lowest = math.inf
         self._uniform = math.log(vocabulary_size)
         self._best = math.inf
@@ -34,6 +35,7 @@ class Watch:
         self._lowest = min(self._lowest, mark)
         if self._smooth <= min(self._lowest, self._uniform) + _RISE:
             self._sound_step = self._step
+        self._unsound_points = 0 if self.is_sound else self._unsound_points + 1
         if "validation_loss" in point:
             is_best = point["validation_loss"] < self._best
             self._best = min(self._best, point["validation_loss"])
@@ -47,4 +49,5 @@ class Watch:
     @property
     def has_collapsed(self) -> bool:
         """Whether it has been far above that for too long to be a spike."""
-        return self._step - self._sound_step >= _STEPS_TO_RECOVER
+        # However far apart the points are, one of them may be the mean over a single spike.
+        return self._unsound_points > 1 and self._step - self._sound_step >= _STEPS_TO_RECOVER
