@@ -2,40 +2,68 @@
 
     python -m tests.benchmarks.launchers CORPUS OUTPUT
 
-The two take turns. A run's figure is its tokens over its seconds after the curve's first point,
-so that starting up is left out. torchrun's meeting point listens on every interface while it runs.
+A shared machine's speed drifts by more than the difference, so both trainings are started and then
+take turns of a second, with every process of the other suspended. torchrun's meeting point listens
+on every interface while it runs.
 """
 
 import json
 import os
-import shutil
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import harmonic_mean
 
+import psutil
+
 from morphlm.pipeline.cluster import LOOPBACK
 from morphlm.training.curve import read_curve
-from tests.benchmarks.support import cpu_seconds, print_row
+from tests.benchmarks.support import print_row
 
-STEPS = {1: 50, 2: 90}  # by the number of workers
-ROUNDS = 2
+STEPS, SAVE_EVERY = 240, 40
+TIMED = range(70, 201)  # steps at which both are sure to be taking turns
+
+
+class Training:
+    """Suspended, with all of its processes, from its first checkpoint on."""
+
+    def __init__(self, arguments, env, folder):
+        self.process = psutil.Popen(
+            [sys.executable, "-m", *arguments], env=os.environ | env, stdout=subprocess.PIPE
+        )
+        while not any(folder.glob("*/checkpoints/step-*")):
+            assert self.process.poll() is None, "it ended before its first checkpoint"
+            time.sleep(0.2)
+        self.family = [self.process, *self.process.children(recursive=True)]
+        self.tell(psutil.Process.suspend)
+
+    def tell(self, action):
+        for member in self.family:
+            with suppress(psutil.NoSuchProcess):
+                action(member)
+
+    def finish(self):
+        self.tell(psutil.Process.resume)
+        printed, _ = self.process.communicate()
+        assert self.process.returncode == 0
+        return printed
 
 
 def under_ray(corpus, output, workers):
-    shutil.rmtree(output / "models", ignore_errors=True)
     keys = ["models=transformer_xl", "markings=+m", f"workers={workers}", "device=cpu"]
-    keys += [f"corpus={corpus}", f"output={output}", f"train.steps={STEPS[workers]}"]
-    os.environ["RAY_OVERRIDE_RESOURCES"] = json.dumps({"CPU": workers})
-    cpu_seconds("morphlm", "run", "small", *keys)
-    return read_curve(str(next(output.glob("models/*"))))
+    keys += [f"corpus={corpus}", f"output={output}"]
+    keys += [f"train.steps={STEPS}", f"train.checkpoint_every={SAVE_EVERY}"]
+    env = {"RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": workers})}
+    return Training(["morphlm", "run", "small", *keys], env, output / "models")
 
 
 def under_torchrun(output, workers):
-    command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={workers}"]
-    command += ["--master-addr=127.0.0.1", "-m", __spec__.name, next(output.glob("tokens/left-*"))]
-    env = os.environ | LOOPBACK | {"OMP_NUM_THREADS": "1"}
-    return json.loads(subprocess.check_output(command, env=env))
+    (folder := output / "torchrun").mkdir()
+    command = ["torch.distributed.run", f"--nproc-per-node={workers}", "--master-addr=127.0.0.1"]
+    command += ["-m", __spec__.name, next(output.glob("tokens/left-*"))]
+    return Training(command, LOOPBACK | {"OMP_NUM_THREADS": "1", "TMPDIR": str(folder)}, folder)
 
 
 def one_rank(tokens):
@@ -46,19 +74,34 @@ def one_rank(tokens):
 
     dist.init_process_group("gloo")
     rank, size = dist.get_rank(), dist.get_world_size()
-    if curve := curve_of(tokens, {"train.steps": STEPS[size]}, Ranks(rank, size, rank)):
+    keys = {"train.steps": STEPS, "train.checkpoint_every": SAVE_EVERY}
+    if curve := curve_of(tokens, keys, Ranks(rank, size, rank)):
         print(json.dumps(curve))
     dist.destroy_process_group()
 
 
+def curves(corpus, output, workers):
+    both = under_ray(corpus, output, workers), under_torchrun(output, workers)
+    while both[1].process.poll() is None and not any(output.glob("models/*/manifest.json")):
+        for training in both:
+            training.tell(psutil.Process.resume)
+            time.sleep(1)
+            training.tell(psutil.Process.suspend)
+    _, printed = (training.finish() for training in both)
+    return read_curve(str(next(output.glob("models/*")))), json.loads(printed)
+
+
 def main(corpus, output):
     if output.exists():
-        sys.exit(f"{output} exists, and its models would be deleted. Name a new folder")
+        sys.exit(f"{output} exists. Name a new folder")
     print_row("Workers", "Ray Train, tokens/s", "torchrun, tokens/s", "Ratio", header=True)
-    for workers in [*STEPS] * ROUNDS:
-        curves = under_ray(corpus, output, workers), under_torchrun(output, workers)
-        assert len({curve[-1]["validation_loss"] for curve in curves}) == 1, "the same training"
-        ray, plain = (harmonic_mean([p["tokens_per_second"] for p in x[1:]]) for x in curves)
+    for workers in (1, 2):
+        both = curves(corpus, output / str(workers), workers)
+        assert len({curve[-1]["validation_loss"] for curve in both}) == 1, "the same training"
+        ray, plain = (
+            2 * harmonic_mean([p["tokens_per_second"] for p in curve if p["step"] in TIMED])
+            for curve in both
+        )
         print_row(workers, f"{ray:,.0f}", f"{plain:,.0f}", f"{ray / plain:.3f}")
 
 

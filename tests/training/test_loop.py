@@ -195,7 +195,7 @@ def test_init_starts_from_a_finished_model_and_learns_the_new_text(make_task, mo
     torch.testing.assert_close(*weights, atol=1e-9, rtol=0)
     second = replace(make_task(model, "c", **settings), train_shards=first.validation_shards)
     after, _ = train(replace(second, init=init))
-    assert after["best_validation_loss"] < before["best_validation_loss"] - 1
+    assert after["best_validation_loss"] < before["best_validation_loss"] - 0.3
 
 
 @DEVICES

@@ -16,7 +16,8 @@ _LOG_MEAN, _LOG_SPREAD = 2.8, 0.6
 def sentence_lengths(file: str | None) -> Array:
     """Those of a segmented text, or else typical ones."""
     if file is None:
-        return np.random.default_rng(0).lognormal(_LOG_MEAN, _LOG_SPREAD, 10_000).astype(int) + 1
+        drawn = np.random.default_rng(0).lognormal(_LOG_MEAN, _LOG_SPREAD, 10_000)
+        return np.array(drawn + 1, int)
     lengths = np.array([len(line.split()) for block in read_blocks(file) for line in block.lines])
     if not lengths.any():
         remedy = "Give text as `morphlm segment` writes it"

@@ -13,9 +13,9 @@ transformer_xl:
   width: 256
   feed_forward: 768
   activation: squared_relu
-  dropout: 0  # at five epochs, weight decay does the job better
+  dropout: 0  # at six epochs, weight decay does the job better
   train:
-    steps: 3800
+    steps: 4700
     rows: 48
     learning_rate: 7e-3
     embedding_boost: 1
