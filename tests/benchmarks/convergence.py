@@ -72,7 +72,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=["tune", "race"])
     parser.add_argument("tokens", type=Path)
     parser.add_argument("choice", type=Path)
-    parser.add_argument("--minutes", type=float, default=12, help="the paper's side's, in the race")
+    parser.add_argument("--minutes", type=float, default=10, help="the paper's side's, in the race")
     parser.add_argument("--steps", type=int, nargs=2, default=(2000, 800), help="a trial's")
     parser.add_argument("--device", default="cpu", help="for the trials")
     parser.add_argument("--processes", type=int, default=1, help="trials at once")

@@ -1,4 +1,6 @@
 # Our best settings for GPUs, for a corpus of about a hundred million words. Give corpus=PATH.
+# The block, the optimiser, the schedules and the mask rate are what won on validation at `small`'s
+# size. The rates and the regularisation are scaled from there, and have not been tuned at this size.
 device: cuda
 workers: 1
 cpus_per_worker: 2
@@ -8,7 +10,6 @@ train:
   optimizer: muon
   learning_rate: 2e-3
   warmup: 0.02
-  hold: 0.3
   weight_decay: 0.1
   validate_every: 2000
   checkpoint_every: 10000
@@ -32,5 +33,5 @@ bert:
   heads: 12
   feed_forward: 3072
   dropout: 0
-  mask_rate: 0.3
-  train: {rows: 256, embedding_boost: 1}
+  mask_rate: 0.4
+  train: {rows: 256, learning_rate: 1e-3, embedding_boost: 4, hold: 0.3}

@@ -1,5 +1,5 @@
 # About a million words on a CPU. Give corpus=PATH. On two cores that have bfloat16, each
-# Transformer-XL takes 20 minutes and each BERT 10.
+# Transformer-XL takes about 20 minutes and each BERT under 10.
 workers: 1
 cpus_per_worker: 2  # one worker with two threads is faster than two that exchange gradients
 

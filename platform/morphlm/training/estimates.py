@@ -23,12 +23,13 @@ class Gpu:
     """The CUDA context and the libraries' workspaces."""
 
 
+# Fitted to the steps in docs/benchmarks.md, which are not compiled. The float32 rate is a guess.
 REFERENCE_GPU = Gpu(
-    "H100",
-    half_flops=350e12,
-    single_flops=40e12,
-    step_seconds=3e-3,
-    layer_seconds=1.2e-3,
+    "H200",
+    half_flops=140e12,
+    single_flops=35e12,
+    step_seconds=6e-3,
+    layer_seconds=6e-3,
     spare_bytes=1e9,
 )
 LOGITS_AT_ONCE = 2**27
