@@ -53,7 +53,7 @@ def make_model(learned, tmp_path_factory):
     return make
 
 
-@pytest.fixture(scope="session", params=["transformer_xl", "bert"])
+@pytest.fixture(scope="session", params=["transformer_xl", "bert", "lstm"])
 def model_dir(request, make_model):
     return make_model(request.param)
 

@@ -90,8 +90,12 @@ def tiny_network(model, vocabulary=40, context="sentence", **settings):
 
 
 def tiny_settings(model, **settings):
-    from morphlm.settings import BertSettings, TransformerXLSettings
+    from morphlm.settings import BertSettings, LstmSettings, TransformerXLSettings
 
+    if model == "lstm":
+        shape = {"layers": 2, "width": 16, "hidden": 20, "highway_layers": 2, "segment": 5}
+        own = {key: value for key, value in settings.items() if key != "attention_dropout"}
+        return LstmSettings(**shape | {"dropout": 0} | own)
     if model == "bert":
         return BertSettings(**{**TINY, "window": 24, **settings})
     return TransformerXLSettings(**{**TINY, "segment": 5, "memory": 4, **settings})

@@ -123,7 +123,7 @@ def test_the_papers_warm_ups_come_out_in_whole_steps(name, model, warm_steps):
         ("train.steps=0", 'train.steps cannot be "0"'),
         ("train.learning_rate=nan", "finite"),
         ("workers=[3,1]", "MIN should not exceed MAX"),
-        ("models=[gpt]", "'transformer_xl' or 'bert'"),
+        ("models=[gpt]", "'bert' or 'lstm'"),
         ("models=[]", "the list is empty"),
         ("bert.heads=5", "not a multiple of 5 heads"),
         ("bert.+m.heads=5", "bert under +m: width 96 is not a multiple of 5 heads"),
@@ -174,6 +174,11 @@ def test_a_description_holds_no_secret():
 
 def test_the_reference_lists_every_key_and_no_other():
     rows = re.findall(r"^\| `([\w.]+)` \|", (ROOT / "docs/recipes.md").read_text("utf-8"), re.M)
-    models = ("transformer_xl", "bert")
-    documented = {key.replace("MODEL", model) for key in rows for model in models}
+    stand_for = {"MODEL": MODEL_NAMES, "TRANSFORMER": ("transformer_xl", "bert")}
+    documented = {
+        key.replace(first, name, 1)
+        for key in rows
+        for first in [key.partition(".")[0]]
+        for name in stand_for.get(first, [first])
+    }
     assert documented == {key for key in KEYS if ".train." not in key}

@@ -14,7 +14,7 @@ from morphlm.errors import InputError
 if TYPE_CHECKING:
     from morphlm.scoring.scorer import Scorer
 
-__all__ = ["InputError", "load", "run"]
+__all__ = ["InputError", "load", "run", "sweep"]
 
 
 def load(model_dir: str | os.PathLike[str], *, device: str = "auto") -> Scorer:
@@ -33,3 +33,11 @@ def run(recipe: str | os.PathLike[str], /, **overrides: Any) -> list[dict[str, A
     from morphlm.recipe import load_recipe
 
     return experiment.run(load_recipe(os.fspath(recipe), overrides))
+
+
+def sweep(recipe: str | os.PathLike[str], /, **overrides: Any) -> list[dict[str, Any]]:
+    """Do what `morphlm sweep` does, and return the winners' rows of `results.json`."""
+    from morphlm.pipeline import sweep
+    from morphlm.recipe import Layers
+
+    return sweep.sweep(Layers.read(os.fspath(recipe), overrides))

@@ -12,7 +12,7 @@ SECONDS_BETWEEN_LINES = 10.0
 # Markup is off because messages quote paths and text that users wrote.
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-Update = Callable[[float | None, str], None]
+Update = Callable[[float | None, str], object]
 """Takes the fraction done, if it is known, and a few words on the present state."""
 
 

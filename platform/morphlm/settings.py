@@ -20,9 +20,10 @@ from pydantic import (
     model_validator,
 )
 
-ModelName = Literal["transformer_xl", "bert"]
+ModelName = Literal["transformer_xl", "bert", "lstm"]
 MarkingName = Literal["+m+", "+m", "m+", "<w>"]
 InputMarking = Literal["+m+", "+m", "m+", "<w>", "none"]
+Method = Literal["morfessor", "bpe", "unigram"]
 Trainer = Literal["compiled", "reference"]
 Counting = Literal["token", "log", "type"]
 Context = Literal["sentence", "stream"]
@@ -97,6 +98,7 @@ class NormalizeSettings(Settings):
 
 
 class SubwordSettings(Settings):
+    method: Method = "morfessor"
     alpha: Annotated[float, Field(gt=0, le=1e6)] | None = None
     size: PositiveInt | None = None
     trainer: Trainer = "compiled"
@@ -159,19 +161,22 @@ class NetworkSettings(Settings):
 
     layers: PositiveInt = 4
     width: Annotated[int, Field(gt=0, multiple_of=2)] = 256
-    heads: PositiveInt = 4
-    feed_forward: PositiveInt = 1024
     dropout: Rate = 0.1
-    attention_dropout: Rate = 0.0
     initialization: Literal["informed", "original"] = "informed"
     train: TrainSettings = TrainSettings()
+
+
+class TransformerSettings(NetworkSettings):
+    heads: PositiveInt = 4
+    feed_forward: PositiveInt = 1024
+    attention_dropout: Rate = 0.0
 
     def _check_heads(self) -> None:
         if self.width % self.heads:
             raise ValueError(f"width {self.width} is not a multiple of {self.heads} heads")
 
 
-class TransformerXLSettings(NetworkSettings):
+class TransformerXLSettings(TransformerSettings):
     family = "causal"
 
     norm: Norm = "pre"
@@ -187,7 +192,7 @@ class TransformerXLSettings(NetworkSettings):
         return self
 
 
-class BertSettings(NetworkSettings):
+class BertSettings(TransformerSettings):
     family = "masked"
 
     window: Annotated[int, Field(ge=4, le=512)] = 128
@@ -198,6 +203,25 @@ class BertSettings(NetworkSettings):
     def _heads_have_a_width(self) -> Self:
         self._check_heads()
         return self
+
+
+class LstmSettings(NetworkSettings):
+    family = "causal"
+
+    layers: PositiveInt = 1
+    hidden: PositiveInt = 512
+    highway_layers: NonNegativeInt = 4
+    dropout: Rate = 0.2
+    segment: PositiveInt = 32
+
+
+class SweepSettings(Settings):
+    samples: PositiveInt = 4
+    seed: Seed = 0
+    at_once: PositiveInt | None = None
+    asha: bool = True
+    grace: Annotated[float, Field(ge=0.001, lt=1)] = 0.25
+    reduction: Annotated[float, Field(ge=1.1)] = 2.0
 
 
 class Variant(Settings):
@@ -217,7 +241,10 @@ class Recipe(Settings):
     init: Location | None = None
     output: Operational[Location]
     marked_text: bool = False
-    models: Annotated[tuple[ModelName, ...], BeforeValidator(_as_names)] = MODEL_NAMES
+    models: Annotated[tuple[ModelName, ...], BeforeValidator(_as_names)] = (
+        "transformer_xl",
+        "bert",
+    )
     markings: Annotated[tuple[MarkingName, ...], BeforeValidator(_as_names)] = ("+m+", "+m")
     context: Context = "sentence"
     seed: Seed = 0
@@ -234,9 +261,13 @@ class Recipe(Settings):
     train: TrainSettings = TrainSettings()
     transformer_xl: TransformerXLSettings = TransformerXLSettings()
     bert: BertSettings = BertSettings()
+    lstm: LstmSettings = LstmSettings()
+    sweep: Operational[SweepSettings] = SweepSettings()
 
     # Not keys: `load_recipe` fills these in.
     variants: tuple[Variant, ...] = Field((), exclude=True)
+    search: dict[str, Any] = Field({}, exclude=True)
+    """For each key that a sweep varies, a `search.Dimension`."""
     arguments: frozenset[str] = Field(frozenset(), exclude=True)
     """The keys that were given as arguments, and so were meant for this very run."""
 

@@ -76,7 +76,7 @@ def test_bad_text_is_one_error(cli, tmp_path, command, key, content, message):
         (["run", "demo", "lexicon=nothing"], "nothing: not found"),
         (["run", "demo", "lexicon=sample://test.txt"], "test.txt:1: is not a count"),
         (["run", "demo", "subwords.size=9", "subwords.alpha=1"], "give only one"),
-        (["ui", "."], "has no MLflow store"),
+        (["ui", "."], "has no output.json"),
     ],
 )
 def test_bad_settings_are_one_error(cli, arguments, message):

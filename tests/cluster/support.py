@@ -12,6 +12,7 @@ import urllib.request
 from contextlib import contextmanager, suppress
 
 import psutil
+from mlflow import MlflowClient
 
 from tests.support import SAMPLE
 
@@ -30,6 +31,17 @@ def sample_lines(count):
 
 def results(output):
     return json.loads((output / "results.json").read_text())["results"]
+
+
+def last_checkpoint(output):
+    steps = [int(file.stem[5:]) for file in output.glob("models/*/checkpoints/step-*")]
+    return max(steps, default=0)
+
+
+def mlflow_runs(output):
+    client = MlflowClient(f"sqlite:///{output}/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("morphlm").experiment_id])
+    return client, {run.info.run_id: run for run in runs}
 
 
 def free_port():

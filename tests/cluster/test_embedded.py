@@ -10,12 +10,20 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from mlflow import MlflowClient
 
 import morphlm
 from tests import support
 from tests.benchmarks.unigram import unigram_perplexity
-from tests.cluster.support import QUICK, fetch, free_port, results, sample_lines, started
+from tests.cluster.support import (
+    QUICK,
+    fetch,
+    free_port,
+    last_checkpoint,
+    mlflow_runs,
+    results,
+    sample_lines,
+    started,
+)
 from tests.support import SAMPLE, assert_one_error
 from tests.training.support import weights_in
 
@@ -34,17 +42,6 @@ def demo(tmp_path_factory):
         left = run.alive()
     output = folder / "runs" / "demo"
     return SimpleNamespace(folder=folder, arguments=arguments, output=output, run=run, left=left)
-
-
-def last_checkpoint(output):
-    steps = [int(file.stem[5:]) for file in output.glob("models/*/checkpoints/step-*")]
-    return max(steps, default=0)
-
-
-def mlflow_runs(output):
-    client = MlflowClient(f"sqlite:///{output}/mlflow.db")
-    runs = client.search_runs([client.get_experiment_by_name("morphlm").experiment_id])
-    return client, {run.info.run_id: run for run in runs}
 
 
 def test_four_models_are_trained_by_two_workers_and_scored(demo):

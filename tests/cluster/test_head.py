@@ -26,10 +26,10 @@ def checkout(tmp_path_factory):
     return folder
 
 
-def submit(head, checkout, *arguments):
+def submit(head, checkout, *arguments, script="run"):
     command = [sys.executable, "-m", RAY, "job", "submit", "--address", head.url]
     command += ["--working-dir", ".", "--runtime-env", "jobs/runtime_env.yaml"]
-    command += ["--", sys.executable, "jobs/run.py", *arguments]
+    command += ["--", sys.executable, f"jobs/{script}.py", *arguments]
     return subprocess.run(
         command,
         cwd=checkout,
@@ -59,6 +59,16 @@ def test_a_submitted_job_trains_and_scores(job, cli):
     for row in rows:
         done = cli("perplexity", job / row["model_dir"], SAMPLE / "test.txt", "--json")
         assert json.loads(done.stdout)["nll"] == pytest.approx(row["nll"], rel=1e-6)
+
+
+def test_a_submitted_sweep_reuses_a_runs_model_and_gives_the_spread(job, head, checkout, tmp_path):
+    output = shutil.copytree(job, tmp_path / "out", ignore=shutil.ignore_patterns("ml*"))
+    keys = ["models=transformer_xl", "workers=1", "search=null", "search.seed=[0,1]"]
+    done = submit(head, checkout, "demo", f"output={output}", *SETTINGS, *keys, script="sweep")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "sweep 1 of 2 trials: done" in done.stdout
+    assert "| 2 of 2 |" in (output / "results.md").read_text("utf-8")
+    assert len(results(output)) == 4
 
 
 def test_the_upload_has_the_package_but_no_environment_or_runs(job, head):

@@ -38,6 +38,6 @@ def test_a_missing_or_cut_file_is_named(copy, name):
 
 
 def test_a_newer_format_is_refused(copy):
-    (copy / "morphlm.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(morphlm.InputError, match=r"morphlm\.json: has format 2"):
+    (copy / "morphlm.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(morphlm.InputError, match=r"morphlm\.json: has format 3"):
         morphlm.load(copy)

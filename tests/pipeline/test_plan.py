@@ -29,6 +29,7 @@ OTHER_VALUES = {
     "models": "bert",
     "markings": "+m",
     "workers": 1,
+    "sweep.reduction": 3,
     "tracking_uri": "http://localhost:1",
     "transformer_xl.head_width": 8,
 }
@@ -64,13 +65,15 @@ def other_value(key):
     if isinstance(value, bool):
         return not value
     if value is None:
-        return 3
+        return 16
     return value * 2 or 1 if isinstance(value, int) else value / 2 or 0.25
 
 
 @pytest.mark.parametrize("key", [key for key in KEYS if key != "init"])  # see test_continuation
 def test_every_key_but_the_listed_ones_renames_a_stage(key):
-    assert (paths(**{key: other_value(key)}) == paths()) == (key.split(".")[-1] in OPERATIONAL)
+    models = {"models": "lstm"} if key.startswith("lstm.") else {}
+    is_operational = key.split(".")[-1] in OPERATIONAL or key.startswith("sweep.")
+    assert (paths(**models | {key: other_value(key)}) == paths(**models)) == is_operational
 
 
 def test_a_released_recipe_keeps_the_names_that_the_release_gave_its_stages():

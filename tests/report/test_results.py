@@ -1,5 +1,5 @@
 from morphlm.report.results import add_results, read_results
-from morphlm.report.table import print_results
+from morphlm.report.terminal import print_results
 
 
 def row(model, marking, split, per_token=1.0, **more):

@@ -20,7 +20,7 @@ AWKWARD = ["жжж", "taloжssa", "a" * 80, "linja-auto", "-", "1.1.2015", "x", 
 
 
 def segment(lexicon, words):
-    pieces, firsts = lexicon.viterbi(as_strings(words))
+    pieces, firsts = lexicon.split(as_strings(words))
     morphs = [lexicon.piece(piece)[0] for piece in pieces.tolist()]
     return [morphs[start:end] for start, end in pairwise(firsts)]
 

@@ -1,4 +1,5 @@
 import socket
+import threading
 import uuid
 
 import pytest
@@ -30,53 +31,64 @@ def test_the_store_is_the_key_then_the_variable_then_embedded(store, monkeypatch
     assert choose_store("http://localhost:2", "out").uri == "http://localhost:2"
 
 
-@pytest.mark.parametrize(("ending", "status"), [(KeyboardInterrupt, "KILLED"), (OSError, "FAILED")])
-def test_a_resumed_run_is_one_run_with_one_curve(store, ending, status):
-    key, tracker = uuid.uuid4().hex, Tracker(store)
+def test_a_resumed_run_is_one_run_with_one_curve(store):
+    key = uuid.uuid4().hex
 
     def start(parent):
         child = parent.child("model", "bert +m", {"marking": "+m"})
         child.start()
         return child
 
-    with pytest.raises(ending), tracker.parent(key, "out") as parent:  # noqa: PT012
-        first = start(parent)
-        first.log_curve(curve(2, 3))  # the driver was stopped before it heard of step 1
-        raise ending
-    assert {tracker.client.get_run(run.id).info.status for run in (parent, first)} == {status}
+    with Tracker(store) as tracker:
+        first = start(parent := tracker.parent(key, "out"))
+        first.log_curve(curve(2, 3))  # the driver was killed before it heard of step 1
 
-    with Tracker(store).parent(key, "out") as same_parent:
+    with Tracker(store) as tracker:
+        (same_parent := tracker.parent(key, "out")).end_children("KILLED")
+        tracker.wait()
+        assert tracker.client.get_run(first.id).info.status == "KILLED"
         again = start(same_parent)
-        assert tracker.client.get_run(again.id).info.status == "RUNNING"
+        tracker.wait()
+        assert tracker.client.get_run(first.id).info.status == "RUNNING"
         again.log_curve(curve(2, 3, 4, 3, 4))
         again.log_curve(curve(1, 2, 3, 4, 5))
     assert (same_parent.id, again.id) == (parent.id, first.id)
     assert steps(tracker, first) == [1, 2, 3, 4, 5]
-    stored = tracker.client.get_run(first.id)
-    assert stored.info.status == "FINISHED"
-    assert stored.data.tags["mlflow.parentRunId"] == parent.id
+    assert tracker.client.get_run(first.id).data.tags["mlflow.parentRunId"] == parent.id
 
 
 def test_what_the_store_could_not_take_is_sent_later(store, monkeypatch, capsys):
-    tracker = Tracker(store)
-    with tracker.parent(uuid.uuid4().hex, "out") as run:
+    with Tracker(store) as tracker:
+        run = tracker.parent(uuid.uuid4().hex, "out")
         with monkeypatch.context() as outage:
             for call in ("log_batch", "get_experiment"):
                 outage.setattr(tracker.client, call, lambda *_: 1 / 0)
             run.log_curve(curve(1))
             run.log_curve(curve(2))
-        assert steps(tracker, run) == []
+            tracker.wait()
+            assert steps(tracker, run) == []
     assert steps(tracker, run) == [1, 2]
     assert capsys.readouterr().err.count("did not answer") == 1
 
 
-def test_a_call_that_is_refused_does_not_hold_up_the_rest(store, monkeypatch, capsys):
-    tracker = Tracker(store)
-    monkeypatch.setattr(tracker.client, "log_text", lambda *_: 1 / 0)
-    with tracker.parent(uuid.uuid4().hex, "out") as run:
+def test_a_store_that_hangs_holds_up_no_caller(store, monkeypatch):
+    with Tracker(store) as tracker:
+        run, released = tracker.parent(uuid.uuid4().hex, "out"), threading.Event()
+        monkeypatch.setattr(tracker.client, "log_text", lambda *_: released.wait(60))
         run.attach("recipe.yaml", "")
         run.log_curve(curve(1))
-        assert steps(tracker, run) == [1]
+        assert steps(tracker, run) == []
+        released.set()
+    assert steps(tracker, run) == [1]
+
+
+def test_a_call_that_is_refused_does_not_hold_up_the_rest(store, monkeypatch, capsys):
+    with Tracker(store) as tracker:
+        monkeypatch.setattr(tracker.client, "log_text", lambda *_: 1 / 0)
+        run = tracker.parent(uuid.uuid4().hex, "out")
+        run.attach("recipe.yaml", "")
+        run.log_curve(curve(1))
+    assert steps(tracker, run) == [1]
     assert "refused part of this run" in capsys.readouterr().err
 
 

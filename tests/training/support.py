@@ -12,7 +12,7 @@ from morphlm.training.ranks import Ranks
 from morphlm.training.step import Stepper
 from tests.support import random_sentences, tiny_network, tiny_settings, tokens_of
 
-MODELS = pytest.mark.parametrize("model", ["transformer_xl", "bert"])
+MODELS = pytest.mark.parametrize("model", ["transformer_xl", "bert", "lstm"])
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
 TOKENS = tokens_of(random_sentences([21, 2, 9, 14, 1, 20, 17] * 3))

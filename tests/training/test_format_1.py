@@ -11,8 +11,9 @@ from morphlm.settings import NormalizeSettings
 from morphlm.training.curve import read_curve
 from morphlm.training.task import Task
 from tests.support import ROOT, tiny_settings
-from tests.training.support import MODELS, train
+from tests.training.support import train
 
+MODELS = pytest.mark.parametrize("model", ["transformer_xl", "bert"])
 DATA = ROOT / "tests" / "data" / "format_1"
 EXPECTED = json.loads((DATA / "expected.json").read_text("utf-8"))
 

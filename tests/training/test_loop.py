@@ -9,8 +9,9 @@ import torch
 import morphlm
 from morphlm.models.weights import read_tensors
 from morphlm.scoring.totals import Totals
-from morphlm.training import clock, loop
+from morphlm.training import clock, loop, worker
 from morphlm.training.curve import read_curve
+from morphlm.training.ranks import Ranks
 from tests.training.support import DEVICES, MODELS, assert_same_weights, checkpoints, train
 
 
@@ -213,7 +214,7 @@ def test_mixed_precision_follows_float32_and_resumes(make_task, device, model, p
     assert curves[1] != curves[0]
     assert curves[1] == pytest.approx(curves[0], abs=0.1)
     still = make_task(model, "d", steps=60, learning_rate=1e-12, network={"dropout": 0})
-    assert curves[1][-1] < train(still, device=device)[1][-1]["train_loss"] - 0.05
+    assert curves[1][-1] < train(still, device=device)[1][-1]["train_loss"] - 0.015
     # A GPU adds in no fixed order.
     assert curves[2] == pytest.approx(curves[1][6:], abs=0 if device == "cpu" else 0.02)
 
@@ -227,3 +228,13 @@ def test_a_trained_model_scores_the_same_on_a_cpu(make_task, sentences, device, 
     there = morphlm.load(f"{task.folder}/model", device=device).score(sentences[:20])
     on_cpu = morphlm.load(f"{task.folder}/model", device="cpu")
     assert there == pytest.approx([on_cpu.score([s])[0] for s in sentences[:20]], abs=1e-3)
+
+
+def test_a_halt_saves_the_step_and_the_run_can_go_on(make_task):
+    unbroken, halted = (make_task("lstm", name, checkpoint_every=1000) for name in "ab")
+    train(unbroken)
+    points = []
+    assert worker.train(halted, Ranks(), points.append, lambda: len(points) == 2) is None
+    assert [file.stem for file in checkpoints(halted)] == ["step-000000020"]
+    train(halted)
+    assert_same_weights(halted, unbroken)

@@ -95,7 +95,9 @@ class Benchmark:
     def _warm_up(self) -> int:
         return _WARM_UP_STEPS[self.device.type]
 
-    def _time(self, step: Callable[[], object], on_start: Callable[[], None] = lambda: None) -> float:
+    def _time(
+        self, step: Callable[[], object], on_start: Callable[[], None] = lambda: None
+    ) -> float:
         def repeat(times: int) -> float:
             return machine.seconds_for(lambda: [step() for _ in range(times)], self.device)
 

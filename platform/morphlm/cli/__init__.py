@@ -20,6 +20,8 @@ app = typer.Typer(
 for _command in (
     experiments.run,
     experiments.prepare,
+    experiments.sweep,
+    experiments.report,
     experiments.ui,
     text.normalize,
     morphs.learn_morphs,

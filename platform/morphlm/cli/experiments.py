@@ -1,4 +1,4 @@
-"""`run`, `prepare` and `ui`."""
+"""`run`, `prepare`, `sweep`, `report` and `ui`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from morphlm import console
+from morphlm import console, storage
 
 RecipeName = Annotated[
     str,
@@ -31,10 +31,9 @@ DryRun = Annotated[
 
 def run(recipe: RecipeName, overrides: Overrides = None, dry_run: DryRun = False) -> None:
     """Prepare, train and score each model under each marking."""
-    from morphlm import storage
     from morphlm.pipeline import experiment
     from morphlm.recipe import load_recipe, parse_overrides
-    from morphlm.report import results, table
+    from morphlm.report import terminal
 
     settings = load_recipe(recipe, parse_overrides(overrides or ()))
     if dry_run:
@@ -43,14 +42,52 @@ def run(recipe: RecipeName, overrides: Overrides = None, dry_run: DryRun = False
         print(preview(settings))
         return
     with _resumable():
-        table.print_results(experiment.run(settings))
-    where = storage.join(storage.redacted(settings.output), results.FILE)
-    console.note(f"\nThe figures and each model's folder are in {where}")
+        terminal.print_results(experiment.run(settings))
+    _point_to(settings.output)
+
+
+def sweep(recipe: RecipeName, overrides: Overrides = None, dry_run: DryRun = False) -> None:
+    """Try the recipe's search space with Ray Tune, and score each model and marking's best."""
+    from morphlm.recipe import Layers, parse_overrides
+
+    layers = Layers.read(recipe, parse_overrides(overrides or ()))
+    if dry_run:
+        from morphlm.pipeline.preview import preview_sweep
+
+        print(preview_sweep(layers))
+        return
+    from morphlm.pipeline import sweep
+    from morphlm.report import terminal
+
+    with _resumable():
+        terminal.print_results(sweep.sweep(layers))
+    _point_to(layers.recipe().output, f", and the winners' recipes in {sweep.BEST_FOLDER}/")
+
+
+def _point_to(output: str, more: str = "") -> None:
+    console.note(f"\nThe report is {storage.join(storage.redacted(output), 'report.html')}")
+    console.note(f"Beside it, the figures and each model's folder are in results.json{more}")
+
+
+def report(
+    outputs: Annotated[
+        list[str], typer.Argument(metavar="OUTPUT...", help="Runs' output folders.")
+    ],
+    output: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Where to write. Default: the one OUTPUT, else ./report."),
+    ] = None,
+) -> None:
+    """Write one report, with its table as CSV and Markdown, of one or more runs or sweeps."""
+    from morphlm.report.files import write_report
+
+    folder = output or (outputs[0] if len(outputs) == 1 else "report")
+    for name in write_report(outputs, folder):
+        print(storage.join(storage.redacted(folder), name))
 
 
 def prepare(recipe: RecipeName, overrides: Overrides = None) -> None:
     """Turn the corpus into token shards, and print where they are."""
-    from morphlm import storage
     from morphlm.pipeline import experiment
     from morphlm.recipe import load_recipe, parse_overrides
 

@@ -15,7 +15,7 @@ from morphlm.cli.streams import (
     read_lines,
 )
 from morphlm.errors import InputError
-from morphlm.settings import Counting, SubwordSettings, Trainer
+from morphlm.settings import Counting, Method, SubwordSettings, Trainer
 
 _LARGEST = 2**63 - 1
 
@@ -27,15 +27,16 @@ def learn_morphs(
     counts: Annotated[
         str | None, typer.Option(metavar="FILE", help="Read `count word` lines instead of text.")
     ] = None,
+    method: Annotated[
+        Method, typer.Option(help="bpe and unigram are the tokenizers package's.")
+    ] = "morfessor",
     alpha: Annotated[
         float | None,
         typer.Option(
             help="The corpus weight: more gives more morphs. Default: by the text's size."
         ),
     ] = None,
-    size: Annotated[
-        int | None, typer.Option(min=1, help="Find an alpha for so many morphs.")
-    ] = None,
+    size: Annotated[int | None, typer.Option(min=1, help="The number of morphs to aim at.")] = None,
     trainer: Annotated[
         Trainer, typer.Option(help="reference is the morfessor package.")
     ] = "compiled",
@@ -50,7 +51,7 @@ def learn_morphs(
     skip: Skip = None,
     marking: MarkedInput = None,
 ) -> None:
-    """Learn a Morfessor lexicon from text or from word counts."""
+    """Learn a lexicon from text or from word counts."""
     if counts is not None and (sources or marking):
         raise InputError("--counts", "takes the place of text", "Leave out FILE and --marking")
     if alpha is not None and size is not None:
@@ -58,6 +59,7 @@ def learn_morphs(
     if alpha is not None and not 0 < alpha <= 1e6:
         raise InputError(f"--alpha {alpha:g}", "is not above 0 and at most 1e6", "Try 0.01")
     settings = SubwordSettings(
+        method=method,
         alpha=alpha,
         size=size,
         trainer=trainer,

@@ -17,4 +17,8 @@ def network_class(model: ModelName) -> type[Network]:
             from morphlm.models.bert import Bert
 
             return Bert
+        case "lstm":
+            from morphlm.models.lstm import Lstm
+
+            return Lstm
     assert_never(model)

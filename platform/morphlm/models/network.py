@@ -40,7 +40,12 @@ class Network(nn.Module, ABC):
     @property
     @abstractmethod
     def token_embedding(self) -> Tensor:
-        """[V, D], which the output layer shares."""
+        """[V, D]."""
+
+    @property
+    def output_weight(self) -> Tensor:
+        """The output layer's. Unless a network says otherwise, it is tied to the embedding."""
+        return self.token_embedding
 
     @abstractmethod
     def inform(self, unigram_logits_V: Tensor) -> None:
@@ -48,7 +53,7 @@ class Network(nn.Module, ABC):
 
     def logits(self, hidden_ND: Tensor) -> Tensor:
         """Scores over the vocabulary, [N, V]."""
-        return F.linear(hidden_ND, self.token_embedding, self.output_bias)
+        return F.linear(hidden_ND, self.output_weight, self.output_bias)
 
 
 class CausalNetwork(Network):

@@ -8,7 +8,8 @@ from typing import Any
 
 import ray
 
-Post = Callable[[Any], None]
+Post = Callable[[Any], bool]
+"""Sends news to the driver, and returns whether the driver has asked the work to halt."""
 
 
 class Workers(Enum):
@@ -21,19 +22,26 @@ class Workers(Enum):
 class _Host:
     def __init__(self) -> None:
         self._news: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._should_halt = False
 
     def run(self, work: Callable[[Post], Any]) -> Any:
         return work(partial(_post, ray.get_runtime_context().current_actor))
 
-    def post(self, news: Any) -> None:
+    def post(self, news: Any) -> bool:
         self._news.put(news)
+        return self._should_halt
+
+    def halt(self) -> None:
+        self._should_halt = True
 
     def take(self) -> list[Any]:
         return [self._news.get() for _ in range(self._news.qsize())]
 
 
-def _post(host: Any, news: Any) -> None:
-    ray.get(host.post.remote(news))  # waiting keeps the news in order, and ahead of the result
+def _post(host: Any, news: Any) -> bool:
+    return bool(
+        ray.get(host.post.remote(news))
+    )  # waiting keeps the news in order, and ahead of the result
 
 
 class Background:
@@ -62,6 +70,11 @@ class Background:
 
     def result(self) -> Any:
         return ray.get(self._result)
+
+    def halt(self, seconds: float) -> None:
+        """Ask the work to end, and give it that long."""
+        self._host.halt.remote()
+        ray.wait([self._result], timeout=seconds)
 
     def close(self) -> None:
         ray.kill(self._host)

@@ -62,6 +62,14 @@ def connect() -> Iterator[bool]:
         raise
 
 
+def summary_of(error: BaseException) -> str:
+    """One line. Ray's errors end with the line that was raised first."""
+    if found := _bad_input_in(error):
+        return str(found)
+    lines = str(error).strip().splitlines()
+    return f"{type(error).__name__}: {lines[-1] if lines else ''}"
+
+
 def _bad_input_in(error: BaseException | None) -> InputError | None:
     """The `InputError` that Ray has wrapped in errors of its own, if there is one."""
     while error is not None:
@@ -101,7 +109,7 @@ def _attached(address: str) -> Iterator[None]:
 def _embedded() -> Iterator[None]:
     mark = secrets.token_hex(8)
     variables = {**_WORKER_ENVIRONMENT, "RAY_AUTH_TOKEN": _TOKEN, **os.environ, **LOOPBACK}
-    with tempfile.TemporaryDirectory(prefix="morphlm-") as home, _environment(variables):
+    with tempfile.TemporaryDirectory(prefix="morphlm-") as home, environment(variables):
         import ray
 
         # Ray read its variable when it was imported, which the caller may have done already.
@@ -113,7 +121,7 @@ def _embedded() -> Iterator[None]:
         workers = {"env_vars": {"HOME": str(Path.home())}}
         daemons = {"HOME": home, "PYTHONUSERBASE": site.getuserbase(), "MORPHLM_CLUSTER": mark}
         try:
-            with _environment(daemons):
+            with environment(daemons):
                 ray.init("local", include_dashboard=False, runtime_env=workers, **_QUIET)
             _set_up_ray_data()
             with _exit_on_sigterm():
@@ -157,7 +165,7 @@ def _end(processes: list[psutil.Process]) -> None:
 
 
 @contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:

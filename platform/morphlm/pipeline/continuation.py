@@ -68,8 +68,8 @@ def _settle(recipe: Recipe, origin: Origin, asked: dict[str, Any], has: dict[str
 
 
 def _is_its_lexicon(location: str, origin: Origin) -> bool:
-    given = open_lexicon(location)
-    return (given.counts, given.words) == (origin.lexicon.counts, origin.lexicon.words)
+    given, own = open_lexicon(location), origin.lexicon
+    return (given.counts, given.words, given.merges) == (own.counts, own.words, own.merges)
 
 
 def _shown(value: Any) -> str:

@@ -10,7 +10,7 @@ from morphlm.pipeline.corpus_sample import running_words, sample_corpus
 from morphlm.pipeline.plan import Plan
 from morphlm.settings import MarkingName, Recipe, SubwordSettings
 from morphlm.subwords.learning.given import open_lexicon
-from morphlm.subwords.learning.learner import default_alpha
+from morphlm.subwords.learning.learner import expected_morphs
 from morphlm.subwords.lexicon import Lexicon
 from morphlm.subwords.markings import MARKINGS, SPECIAL_TOKENS
 from morphlm.subwords.tokenizer import Segmenter, build_vocabulary
@@ -106,9 +106,6 @@ def _estimate(text: _Text, recipe: Recipe, lexicon: Lexicon | None) -> dict[Mark
 
 
 def _morphs(text: _Text, settings: SubwordSettings) -> int:
-    """A lexicon's size follows α × the words' weights. Fitted to Finnish, from 9,000 words up."""
     weights = {"token": text.words, "log": 1.7 * text.distinct_words, "type": text.distinct_words}
-    weight = weights[settings.counting]
-    alpha = settings.alpha or default_alpha(math.ceil(weight))
-    morphs = settings.size or 3500 * (alpha * weight / 36_000) ** 0.7
+    morphs = settings.size or expected_morphs(weights[settings.counting], settings.alpha)
     return round(max(40, min(morphs, text.distinct_words)))  # never less than an alphabet

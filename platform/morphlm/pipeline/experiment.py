@@ -24,9 +24,12 @@ def prepare(recipe: Recipe) -> Plan:
     plan = _announce(recipe, train=False)
     from morphlm.pipeline.record import recording
 
-    with nullcontext() if plan.is_finished() else cluster.connect(), recording(plan) as record:
-        _prepare(plan)
-        record.prepared()
+    with (
+        nullcontext() if plan.is_finished() else cluster.connect(),
+        recording(plan.recipe, plan.output) as record,
+    ):
+        prepare_stages(plan)
+        record.prepared(plan)
     return plan
 
 
@@ -43,33 +46,39 @@ def run(recipe: Recipe) -> list[Row]:
 
             untrained = sum(not arm.model.is_finished() for arm in plan.arms)
             placement = find_placement(recipe, untrained, embedded)
-        record = stack.enter_context(recording(plan))
-        _prepare(plan)
-        record.prepared()
+        record = stack.enter_context(recording(plan.recipe, plan.output))
+        prepare_stages(plan)
+        record.prepared(plan)
 
         left = [arm for arm in plan.arms if arm.unscored()]
-        for arm in plan.arms:
-            if arm not in left:
-                record.finished(arm)
+        rows = {arm.title: record.scored(arm) for arm in plan.arms if arm not in left}
         while placement and left:
             arms, left = left[: placement.models_at_once], left[placement.models_at_once :]
-            _train_and_score(arms, plan, placement, record)
-    return [row for arm in plan.arms for row in record.rows[arm.title]]
+            _train(arms, plan, placement, record)
+            for arm in arms:
+                score(arm, plan, placement)
+                rows[arm.title] = record.scored(arm)
+        record.report()
+    return [row for arm in plan.arms for row in rows[arm.title]]
 
 
-def _announce(recipe: Recipe, *, train: bool) -> Plan:
+def check_output(recipe: Recipe) -> None:
     if cluster.is_submitted_job() and storage.is_relative(recipe.output):
         raise InputError(
             f"output={recipe.output}",
             "is relative, and would vanish with the job's temporary folder",
             "Give an absolute path or a URI, as in output=/shared/runs/first",
         )
+
+
+def _announce(recipe: Recipe, *, train: bool) -> Plan:
+    check_output(recipe)
     plan = make_plan(recipe, train=train)
     console.note(plan.describe())
     return plan
 
 
-def _prepare(plan: Plan) -> None:
+def prepare_stages(plan: Plan) -> None:
     if plan.is_prepared():
         return
     from morphlm.pipeline import checks, lexicon, marked_text, sentences, statistics, tokens
@@ -91,20 +100,25 @@ def _prepare(plan: Plan) -> None:
         statistics.gather_statistics(plan)
 
 
-def _train_and_score(arms: list[Arm], plan: Plan, placement: Placement, record: "Record") -> None:
-    from morphlm.pipeline import checks, evaluate, train
+def check_nodes(arms: list[Arm], plan: Plan, placement: Placement) -> None:
+    from morphlm.pipeline import checks
 
-    def check() -> None:
-        seconds = plan.recipe.wait_seconds
-        inputs = [arm.init for arm in arms if arm.init]
-        checks.check_cluster(plan.output, seconds, inputs, placement.cpus, placement.gpus)
+    inputs, seconds = [arm.init for arm in arms if arm.init], plan.recipe.wait_seconds
+    checks.check_cluster(plan.output, seconds, inputs, placement.cpus, placement.gpus)
+
+
+def score(arm: Arm, plan: Plan, placement: Placement) -> None:
+    from morphlm.pipeline import evaluate
+
+    check_nodes([arm], plan, placement)
+    evaluate.evaluate(arm, placement)
+
+
+def _train(arms: list[Arm], plan: Plan, placement: Placement, record: "Record") -> None:
+    from morphlm.pipeline import train
 
     if untrained := [arm for arm in arms if not arm.model.is_finished()]:
-        check()
+        check_nodes(untrained, plan, placement)
         for arm in untrained:
             record.training(arm)
-        train.train_models(untrained, plan.recipe, placement, record.points)
-    for arm in arms:
-        check()
-        evaluate.evaluate(arm, placement)
-        record.finished(arm)
+        train.train_models(untrained, plan.recipe, placement, record)

@@ -8,7 +8,13 @@ from typing import Any, Self
 from morphlm import storage
 from morphlm.models.description import Description
 from morphlm.pipeline.stages import InputFile
-from morphlm.settings import BertSettings, NetworkSettings, NormalizeSettings, TransformerXLSettings
+from morphlm.settings import (
+    BertSettings,
+    LstmSettings,
+    NetworkSettings,
+    NormalizeSettings,
+    TransformerXLSettings,
+)
 from morphlm.subwords.lexicon import Lexicon
 from morphlm.subwords.markings import MARKINGS
 from morphlm.subwords.tokenizer import VOCABULARY_FILE, Tokenizer, build_vocabulary
@@ -70,6 +76,9 @@ def _read_config(location: str, description: Description) -> NetworkSettings:
     try:
         if description.model == "bert":
             return BertSettings(**{ours: config[theirs] for ours, theirs in _BERT_KEYS.items()})
+        if description.model == "lstm":
+            own = LstmSettings.model_fields.keys() - {"initialization", "train"}
+            return LstmSettings(**{key: config[key] for key in sorted(own)})
         config = {"activation": "relu", **config}  # a folder of format 1 does not say
         keys = {"layers", "width", "heads"} | (config.keys() & TransformerXLSettings.model_fields)
         return TransformerXLSettings(**{key: config[key] for key in sorted(keys)})

@@ -1,7 +1,8 @@
 """From a recipe to its stages. Inputs are checked here, before any machine is asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from morphlm import console, storage
@@ -11,6 +12,7 @@ from morphlm.pipeline.continuation import continuing
 from morphlm.pipeline.naming import in_a_name
 from morphlm.pipeline.origin import Origin
 from morphlm.pipeline.stages import InputFile, Stage
+from morphlm.report import attempt
 from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES
 from morphlm.settings import InputMarking, MarkingName, ModelName, NetworkSettings, Recipe
 from morphlm.subwords.learning.given import check_lexicon
@@ -52,10 +54,12 @@ class Arm:
     """For each split, the stage of its sentences and the stage of their scores."""
     init: str | None = None
     """A model folder whose weights training starts from."""
+    label: str = ""
+    """In a sweep, what sets it apart from the other trials."""
 
     @property
     def title(self) -> str:
-        return f"{self.description.model} {self.description.marking}"
+        return f"{self.description.model} {self.description.marking} {self.label}".rstrip()
 
     def unscored(self) -> list[str]:
         return [split for split, (_, stage) in self.scores.items() if not stage.is_finished()]
@@ -84,12 +88,12 @@ class Plan:
         return "read lexicon" if self.given_lexicon else "learn morphs"
 
     def is_prepared(self) -> bool:
-        return all(stage.is_finished() for _, stage in self._preparation())
+        return all(stage.is_finished() for _, stage in self.preparation())
 
     def is_finished(self) -> bool:
         return all(stage.is_finished() for _, stage in self.stages())
 
-    def _preparation(self) -> Iterator[tuple[str, Stage]]:
+    def preparation(self) -> Iterator[tuple[str, Stage]]:
         for text in self.texts:
             yield f"read {text.key}", text.stage
         yield self.lexicon_title, self.lexicon
@@ -100,45 +104,68 @@ class Plan:
         yield "statistics", self.statistics
 
     def stages(self) -> Iterator[tuple[str, Stage]]:
-        yield from self._preparation()
+        yield from self.preparation()
         for arm in self.arms:
             yield f"train {arm.title}", arm.model
             for split, (_, stage) in arm.scores.items():
                 yield f"score {arm.title} {split}", stage
 
     def describe(self) -> str:
-        """A line per stage: reused, resumed or new, and what changed."""
-        lines = []
-        for title, stage in self.stages():
-            if stage.is_finished():
-                state = "reused"
-            elif storage.names(storage.join(stage.folder, CHECKPOINTS_FOLDER)):
-                state = "resumed"
-            else:
-                changes = "; ".join(stage.changes())
-                state = f"new ({changes})" if changes else "new"
-            lines.append(f"{title:<38}{state}")
-        return "\n".join(lines)
+        return describe_stages(self.stages())
 
 
-def with_origin(recipe: Recipe) -> tuple[Recipe, Origin | None]:
+def describe_stages(stages: Iterable[tuple[str, Stage]], sweep: str | None = None) -> str:
+    """A line per stage: reused, resumed or new, and what changed."""
+    states = [(title, _state(stage, sweep)) for title, stage in stages]
+    width = max(37, *(len(title) for title, _ in states))
+    return "\n".join(f"{title:<{width}} {state}" for title, state in states)
+
+
+def _state(stage: Stage, sweep: str | None) -> str:
+    if stage.is_finished():
+        return "reused"
+    begun = attempt.Attempt.load(stage.folder) if sweep else None
+    if begun and (begun.status, begun.sweep) == ("stopped", sweep):
+        return "stopped"
+    if storage.names(storage.join(stage.folder, CHECKPOINTS_FOLDER)):
+        return "resumed"
+    changes = "; ".join(stage.changes())
+    return f"new ({changes})" if changes else "new"
+
+
+class Inputs:
+    """The texts and the model that plans read. A sweep's many plans read each only once."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, Text] = {}
+        self.origin = cache(Origin.open)
+
+    def text(self, recipe: Recipe, output: str, key: str) -> Text:
+        name = recipe.model_dump_json(include={key, *_text_keys(key)})
+        if (key + name) not in self._texts:
+            self._texts[key + name] = _text(recipe, output, key)
+        return self._texts[key + name]
+
+
+def with_origin(recipe: Recipe, inputs: Inputs | None = None) -> tuple[Recipe, Origin | None]:
     """The recipe as it will be run, and the model that it goes on training, if any."""
     if not recipe.init:
         return recipe, None
-    origin = Origin.open(recipe.init)
+    origin = (inputs or Inputs()).origin(recipe.init)
     return continuing(recipe, origin), origin
 
 
-def make_plan(recipe: Recipe, *, train: bool = True) -> Plan:
+def make_plan(recipe: Recipe, *, train: bool = True, inputs: Inputs | None = None) -> Plan:
     if not recipe.corpus:
         raise InputError("corpus", "is not set", "Add corpus=PATH: a file, a folder or a glob")
-    recipe, origin = with_origin(recipe)
+    reader = inputs or Inputs()
+    recipe, origin = with_origin(recipe, reader)
     output = storage.absolute(recipe.output)
     if storage.exists(output) and not storage.is_folder(output):
         raise InputError(storage.redacted(recipe.output), "is a file", "Set output to a folder")
-    texts = [_text(recipe, output, "corpus")]
+    texts = [reader.text(recipe, output, "corpus")]
     if recipe.test:
-        texts.append(_text(recipe, output, "test"))
+        texts.append(reader.text(recipe, output, "test"))
         for file in texts[1].files:
             if file.fingerprint in texts[0].stage.inputs["corpus"]:
                 name = storage.redacted(file.location)
@@ -146,19 +173,19 @@ def make_plan(recipe: Recipe, *, train: bool = True) -> Plan:
     corpus = texts[0].stage
 
     given, lexicon = _lexicon(recipe, corpus)
-    inputs: dict[str, Any] = {"corpus": corpus.key, "lexicon": lexicon.key}
+    keys: dict[str, Any] = {"corpus": corpus.key, "lexicon": lexicon.key}
     tokens = {
-        marking: Stage(output, "tokens", MARKINGS[marking].slug, {"marking": marking}, inputs)
+        marking: Stage(output, "tokens", MARKINGS[marking].slug, {"marking": marking}, keys)
         for marking in recipe.markings
     }
-    inputs = {text.key: text.stage.key for text in texts} | {"lexicon": lexicon.key}
+    keys = {text.key: text.stage.key for text in texts} | {"lexicon": lexicon.key}
     marked_text = {
-        marking: Stage(output, "text", stage.name, stage.settings, inputs)
+        marking: Stage(output, "text", stage.name, stage.settings, keys)
         for marking, stage in tokens.items()
         if recipe.marked_text
     }
-    inputs = inputs | {"tokens": sorted(stage.key for stage in tokens.values())}
-    statistics = Stage(output, "statistics", "corpus", {}, inputs)
+    keys = keys | {"tokens": sorted(stage.key for stage in tokens.values())}
+    statistics = Stage(output, "statistics", "corpus", {}, keys)
     splits = dict(zip(("validation", "test"), (text.stage for text in texts), strict=False))
     arms = [
         _arm(recipe, model, marking, tokens[marking], splits, origin)
@@ -168,14 +195,16 @@ def make_plan(recipe: Recipe, *, train: bool = True) -> Plan:
     return Plan(recipe, output, texts, given, lexicon, tokens, marked_text, statistics, arms)
 
 
+def _text_keys(key: str) -> set[str]:
+    split_by = {"data_seed", "validation_fraction"} if key == "corpus" else set()
+    return {"normalize", f"{key}_marking", *split_by}
+
+
 def _text(recipe: Recipe, output: str, key: str) -> Text:
     sources = getattr(recipe, key)
     files = [InputFile.of(file) for file in find_files(sources, outside=output)]
-    names = {"normalize", f"{key}_marking"}
-    if key == "corpus":
-        names |= {"data_seed", "validation_fraction"}
     inputs = {key: [file.fingerprint for file in files]}
-    stage = Stage(output, "sentences", key, recipe.model_dump(include=names), inputs)
+    stage = Stage(output, "sentences", key, recipe.model_dump(include=_text_keys(key)), inputs)
 
     normalize, marking = Normalizer(recipe.normalize), getattr(recipe, f"{key}_marking")
     blocks = (x for file in files for x in read_text(read_blocks(file.location), key, marking))
@@ -191,7 +220,10 @@ def _lexicon(recipe: Recipe, corpus: Stage) -> tuple[InputFile | None, Stage]:
     inputs = {"corpus": corpus.key}
     if not recipe.lexicon:
         settings = recipe.model_dump(include={"subwords", "data_seed"})
-        return None, Stage(corpus.output, "lexicons", "morfessor", settings, inputs)
+        method = settings["subwords"].pop("method")  # it is the stage's name
+        if method != "morfessor":
+            del settings["subwords"]["trainer"]
+        return None, Stage(corpus.output, "lexicons", method, settings, inputs)
     if unused := recipe.subwords.model_dump(exclude_defaults=True):
         console.note(f"not used with lexicon=: {', '.join(f'subwords.{key}' for key in unused)}")
     given = InputFile.of(check_lexicon(recipe.lexicon))
@@ -220,7 +252,7 @@ def _arm(
         f"{model}-{tokens.name}",
         settings | in_a_name(network),
         {"tokens": tokens.key} | ({"init": origin.weights.fingerprint} if origin else {}),
-        spare=(CHECKPOINTS_FOLDER, "scores"),
+        spare=(CHECKPOINTS_FOLDER, "scores", attempt.FILE),
     )
     # Scores lie inside their model's folder: trained again, it need not have the same weights.
     scores = {

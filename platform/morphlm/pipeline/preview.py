@@ -2,7 +2,8 @@
 
 from morphlm.pipeline.corpus_size import Sizes, sizes_of, sizes_of_the_paper
 from morphlm.pipeline.plan import make_plan, with_origin
-from morphlm.recipe import describe
+from morphlm.pipeline.trials import make_sweep
+from morphlm.recipe import Layers, describe
 from morphlm.settings import Recipe
 from morphlm.training.estimates import REFERENCE_GPU, estimate
 
@@ -19,6 +20,22 @@ def preview(recipe: Recipe) -> str:
     else:
         recipe, _ = with_origin(recipe)
         notes = [_costs(recipe, sizes_of_the_paper(recipe))]
+    return _with_comments(recipe, notes)
+
+
+def preview_sweep(layers: Layers) -> str:
+    sweep = make_sweep(layers)
+    sizes = {plan.statistics.key: sizes_of(plan) for plan in sweep.plans}
+    hours = 0.0
+    for trial in sweep.trials:
+        corpus = sizes[trial.plan.statistics.key].corpora[trial.arm.description.marking]
+        hours += estimate(trial.arm.settings, corpus, sweep.recipe.workers[0]).gpu_hours
+    spent = f"{_rounded(hours)} GPU hours on {REFERENCE_GPU.name}s"
+    cost = f"{len(sweep.trials)} trials: roughly {spent}, if none is stopped."
+    return _with_comments(sweep.recipe, [sweep.describe(), cost])
+
+
+def _with_comments(recipe: Recipe, notes: list[str]) -> str:
     comments = (f"# {line}".rstrip() for line in "\n\n".join(notes).split("\n"))
     return "\n".join([describe(recipe), *comments])
 

@@ -1,83 +1,151 @@
-"""Keeping `results.json` and MLflow in step with the stages of a run."""
+"""Keeping the output folder's records, and MLflow's view of them, in step with a run."""
 
-import uuid
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
-from morphlm import storage
+from morphlm import console, storage
+from morphlm.errors import InputError
 from morphlm.pipeline.plan import Arm, Plan
-from morphlm.recipe import describe, flatten
+from morphlm.recipe import describe
+from morphlm.report.archive import Trained
+from morphlm.report.attempt import SECONDS_BETWEEN_SAVES, Attempt, Status
+from morphlm.report.identity import name_of, update_identity
 from morphlm.report.results import Row, add_results, read_results
+from morphlm.settings import Recipe
+from morphlm.tracking import mirror
 from morphlm.tracking.runs import Run, Tracker
 from morphlm.tracking.store import choose_store
-from morphlm.training.curve import Point, read_curve
+from morphlm.training.curve import Point
 from morphlm.training.task import MODEL_FOLDER
 
-ID_FILE = "output.json"
-FORMAT = 1
-_FIGURES = ("per_token", "per_word", "nll", "tokens", "words", "sentences", "unknown_tokens")
+
+@dataclass(frozen=True)
+class _Training:
+    arm: Arm
+    model: Trained
 
 
 class Record:
-    def __init__(self, plan: Plan, parent: Run) -> None:
-        self._plan, self._parent = plan, parent
+    def __init__(self, output: str, tracker: Tracker, parent: Run) -> None:
+        self._output, self._tracker, self._parent = output, tracker, parent
         self._children: dict[str, Run] = {}
-        self.rows: dict[str, list[Row]] = {}
-        """The results of each finished arm, by its title."""
+        self._open: dict[str, _Training] = {}
+        """Both by the path of the model's stage."""
 
-    def prepared(self) -> None:
-        figures = flatten(self._plan.statistics.summary())
-        self._parent.log_figures({k: v for k, v in figures.items() if not isinstance(v, str)})
+    def prepared(self, plan: Plan) -> None:
+        mirror.mirror_statistics(self._parent, plan.statistics.summary())
 
-    def training(self, arm: Arm) -> None:
-        self._child(arm).start()
+    def training(self, arm: Arm, sweep: str = "") -> None:
+        identity, earlier = arm.model.identity, Attempt.load(arm.model.folder)
+        attempt = Attempt(arm.title, identity["settings"], identity["inputs"], sweep=sweep)
+        attempt.curve = earlier.curve if earlier else []
+        attempt.in_embedded_store = self._tracker.is_embedded
+        arm.model.reopen()
+        attempt.save(arm.model.folder)
+        self._open[arm.model.path] = _Training(arm, self.mirror(arm))
 
-    def points(self, arm: Arm, points: list[Point]) -> None:
-        self._child(arm).log_curve(points)
+    def points(self, arm: Arm, points: list[Point]) -> Trained:
+        model = self._open[arm.model.path].model
+        self._children[arm.model.path].log_curve(model.per_word(points))
+        model.attempt.extend(points)
+        validated = any("validation_loss" in point for point in points)
+        if validated or time.time() - model.attempt.saved > SECONDS_BETWEEN_SAVES:
+            with suppress(InputError):  # no reason to end a training: the next save makes up for it
+                model.attempt.save(arm.model.folder)
+        return model
 
-    def finished(self, arm: Arm) -> None:
-        """Record an arm whose stages are all finished, now or by an earlier run."""
-        run, model_dir = self._child(arm), storage.join(arm.model.path, MODEL_FOLDER)
-        scores = {split: stage.summary() for split, (_, stage) in arm.scores.items()}
-        figures = {f"{split}_{k}": row[k] for split, row in scores.items() for k in _FIGURES}
-        run.log_curve(read_curve(arm.model.folder))
-        run.log_figures(arm.model.summary() | arm.tokens.summary() | figures)
-        run.tag({"measure": arm.measure, "model_dir": model_dir})
-        if arm.init:
-            run.tag({"init": storage.redacted(arm.init)})
-        run.end("FINISHED")
+    def ended(self, arm: Arm, status: Status, reason: str = "", sweep: str = "") -> None:
+        """The end of a training. A model that was finished all the same counts as finished."""
+        training = self._open.pop(arm.model.path, None)
+        attempt = training.model.attempt if training else self._read(arm).attempt
+        attempt.status, attempt.reason, attempt.sweep = status, reason, sweep or attempt.sweep
+        if arm.model.is_finished():
+            attempt.status, attempt.curve = "finished", []  # the stage has the curve now
+        attempt.save(arm.model.folder)
+        self.mirror(arm)
+
+    def scored(self, arm: Arm) -> list[Row]:
+        """Put an arm in the results. Its stages are all finished, now or by an earlier run."""
+        self.mirror(arm)
+        run = self._children[arm.model.path]
+        if run.known_id is None:
+            self._tracker.wait()
         names = {"model": arm.description.model, "marking": arm.description.marking}
+        where = {"model_dir": storage.join(arm.model.path, MODEL_FOLDER), "run_id": run.known_id}
         rows = [
-            {**names, "split": split, **row, "model_dir": model_dir, "run_id": run.known_id}
-            for split, row in scores.items()
+            {**names, "split": split, **stage.summary(), **where}
+            for split, (_, stage) in arm.scores.items()
         ]
-        add_results(self._plan.output, rows)
-        self.rows[arm.title] = rows
+        add_results(self._output, rows)
+        self._parent.untag_children("in_results", names)
+        run.tag({"in_results": "true"})
+        return rows
 
-    def _child(self, arm: Arm) -> Run:
-        if arm.title not in self._children:
-            earlier = (self._plan.corpus.stage, self._plan.lexicon, arm.model)
-            params = {k: v for stage in earlier for k, v in stage.identity["settings"].items()}
-            if arm.init:  # its fingerprint: a parameter may never change, and a path can
-                params["init"] = arm.model.inputs["init"]
-            self._children[arm.title] = self._parent.child(arm.model.key, arm.title, params)
-        return self._children[arm.title]
+    def find(self, arm: Arm) -> Trained | None:
+        return Trained.at(self._output, arm.model.path)
+
+    def _read(self, arm: Arm) -> Trained:
+        model = self.find(arm)
+        assert model, "it has begun to train"
+        return model
+
+    def mirror(self, arm: Arm) -> Trained:
+        """Bring MLflow up to what the folder says of an arm that has begun to train."""
+        model = self._read(arm)
+        if arm.label and model.attempt.title != arm.title:  # it is from a run, or another sweep
+            model.attempt.title = arm.title
+            model.attempt.save(arm.model.folder)
+        if model.path not in self._children:
+            self._children[model.path] = mirror.child_for(self._parent, model)
+        mirror.mirror_model(self._children[model.path], model)
+        if arm.init:
+            self._children[model.path].tag({"init": storage.redacted(arm.init)})
+        return model
+
+    def report(self) -> None:
+        """Write the report, and show it among the parent's artifacts."""
+        from morphlm.report.files import write_report  # matplotlib loads slowly
+
+        try:
+            files = write_report([self._output], self._output)
+        except InputError as error:  # the results are safe, and the run has not failed
+            console.warn(f"no report was written. {error}")
+            return
+        for name, text in files.items():
+            self._parent.attach(name, text)
+
+    def end_all(self, status: Status) -> None:
+        for training in list(self._open.values()):
+            self.ended(training.arm, status)
 
 
 @contextmanager
-def recording(plan: Plan) -> Iterator[Record]:
-    read_results(plan.output)  # a file that we could not add to is refused now, not after training
-    key = _output_id(plan.output)
-    tracker = Tracker(choose_store(plan.recipe.tracking_uri, plan.output))
-    with tracker.parent(key, plan.output.rpartition("/")[2]) as parent:
-        parent.tag({"output": storage.redacted(plan.output)})
-        parent.attach("recipe.yaml", describe(plan.recipe))
-        yield Record(plan, parent)
-
-
-def _output_id(output: str) -> str:
-    """Ties the folder to its MLflow runs, wherever it is moved."""
-    location = storage.join(output, ID_FILE)
-    if not storage.exists(location):
-        storage.write_json(location, {"format": FORMAT, "id": uuid.uuid4().hex})
-    return str(storage.read_json(location, FORMAT)["id"])
+def recording(recipe: Recipe, output: str) -> Iterator[Record]:
+    """On leaving, whatever is still open gets its true status."""
+    read_results(output)  # a file that we could not add to is refused now, not after training
+    text = describe(recipe)
+    key = update_identity(output)["id"]
+    with Tracker(choose_store(recipe.tracking_uri, output)) as tracker:
+        parent = tracker.parent(key, name_of(output))
+        update_identity(output, recipe=text, status="running")
+        parent.start()
+        parent.end_children("KILLED")  # those of a driver that was killed outright
+        parent.tag({"output": storage.redacted(output)})
+        parent.attach("recipe.yaml", text)
+        record = Record(output, tracker, parent)
+        status: Status = "finished"
+        try:
+            yield record
+        except BaseException as error:
+            status = "failed" if isinstance(error, Exception) else "killed"
+            raise
+        finally:
+            try:
+                record.end_all(status)
+                update_identity(output, status=status)
+            except Exception as error:  # it must not hide the error that ended the run
+                console.warn(f"the run's end was not recorded in its folder ({error})")
+            parent.end_children(status.upper())
+            parent.end(status.upper())

@@ -11,9 +11,7 @@ from typing import Any, Self
 from morphlm import storage
 from morphlm.errors import InputError
 from morphlm.recipe import flatten
-
-MANIFEST = "manifest.json"
-FORMAT = 1
+from morphlm.report.archive import MANIFEST, MANIFEST_FORMAT
 
 # Raise a kind's number when a fix changes what it writes: its stages, and all later ones, then
 # get new names.
@@ -61,7 +59,7 @@ class Stage:
     """Fingerprints of files, and keys of earlier stages."""
     inside: "Stage | None" = None
     spare: tuple[str, ...] = ()
-    """Subfolders that may change, or be deleted, without undoing the stage."""
+    """Files and subfolders that may change, or be deleted, without undoing the stage."""
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -112,8 +110,12 @@ class Stage:
             storage.remove(storage.join(self.folder, name))
             del files[name]
         record = {"finished": time.time(), "summary": summary, "files": files}
-        manifest = {"format": FORMAT, **self.identity, **record}
+        manifest = {"format": MANIFEST_FORMAT, **self.identity, **record}
         storage.write_json(storage.join(self.folder, MANIFEST), manifest)
+
+    def reopen(self) -> None:
+        """Before a stage that has lost some of its files is made again."""
+        storage.remove(storage.join(self.folder, MANIFEST))
 
     def summary(self) -> dict[str, Any]:
         summary: dict[str, Any] = self._finished()["summary"]
@@ -145,7 +147,7 @@ class Stage:
         return changes or ["made by another version of morphlm"]
 
     def _finished(self) -> dict[str, Any]:
-        return storage.read_json(storage.join(self.folder, MANIFEST), FORMAT)
+        return storage.read_json(storage.join(self.folder, MANIFEST), MANIFEST_FORMAT)
 
 
 def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
@@ -160,6 +162,6 @@ def _shown(settings: dict[str, Any], key: str) -> str:
 def _manifest(folder: str) -> dict[str, Any] | None:
     location = storage.join(folder, MANIFEST)
     try:
-        return storage.read_json(location, FORMAT) if storage.exists(location) else None
+        return storage.read_json(location, MANIFEST_FORMAT) if storage.exists(location) else None
     except storage.DamagedFile:
         return None  # the stage is simply made again

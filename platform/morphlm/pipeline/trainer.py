@@ -68,9 +68,14 @@ def _work(task: Task, placement: Placement, post: Post) -> Point | None:
         context.get_world_rank(), context.get_world_size(), context.get_local_rank(), device
     )
     torch.set_num_threads(placement.cpus)
-    post(Workers.UP)
+    should_halt = post(Workers.UP)
+
+    def report(news: Point | str) -> None:
+        nonlocal should_halt
+        should_halt = post(news)
+
     try:
-        return worker.train(task, ranks, post)
+        return worker.train(task, ranks, report, lambda: should_halt)
     except InputError as error:
         # Raised, it would be tried again to the same end. The driver stops the other ranks, which
         # may be waiting for this one.

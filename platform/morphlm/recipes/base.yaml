@@ -35,3 +35,9 @@ bert:
   dropout: 0
   mask_rate: 0.4
   train: {rows: 256, learning_rate: 1e-3, embedding_boost: 4, hold: 0.3}
+
+lstm:  # with models=lstm; the paper's shape
+  width: 500
+  hidden: 1500
+  dropout: 0.05
+  train: {rows: 1024, embedding_boost: 1}

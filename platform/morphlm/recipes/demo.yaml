@@ -31,3 +31,12 @@ bert:
   mask_rate: 0.3
   dropout: 0
   train: {learning_rate: 1e-3, embedding_boost: 8}
+
+lstm:  # with models=lstm
+  width: 64
+  hidden: 96
+  highway_layers: 1
+  train: {learning_rate: 5e-3, embedding_boost: 1}
+
+search:  # for `morphlm sweep`. The second rate is there for ASHA to stop
+  train.learning_rate: [2e-3, 1e-4]

@@ -58,3 +58,11 @@ bert:
     clip: 1
   +m:
     train: {rows: 40, learning_rate: 5e-5}
+
+lstm:  # the earlier best, with models=lstm. Its training is ours: the paper gives only the shape
+  width: 500
+  hidden: 1500
+  highway_layers: 4
+  dropout: 0.2
+  initialization: original
+  train: {rows: 224, learning_rate: 1e-3, warmup: 0.02, weight_decay: 0}

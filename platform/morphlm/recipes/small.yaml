@@ -37,3 +37,17 @@ bert:
     warmup: 0.05
     hold: 0.3
     weight_decay: 0.1
+
+lstm:  # with models=lstm
+  width: 192
+  hidden: 384
+  highway_layers: 2
+  dropout: 0
+  train:
+    steps: 3000
+    rows: 96
+    learning_rate: 1e-2
+    embedding_boost: 1
+    warmup: 0.03
+    weight_decay: 0.1
+    candidates: 2048

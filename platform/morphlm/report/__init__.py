@@ -1,1 +1,1 @@
-"""The results file and the table printed from it."""
+"""Reading an output folder, and presenting it: the results file, the table and the report."""

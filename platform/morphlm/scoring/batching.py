@@ -41,7 +41,7 @@ def equal_lengths(lengths: Array, device: torch.device) -> Iterator[Array]:
 def target_logprobs(network: Network, hidden_ND: Tensor, targets_N: Tensor) -> Array:
     """log p(target) at each position, as float64 for summing."""
     step = max(1, _LOGITS_AT_ONCE[hidden_ND.device.type] // len(network.token_embedding))
-    output_layer = (network.token_embedding, network.output_bias)
+    output_layer = (network.output_weight, network.output_bias)
     losses = [
         F.cross_entropy(linear(hidden, *output_layer), targets, reduction="none")
         for hidden, targets in zip(hidden_ND.split(step), targets_N.split(step), strict=True)

@@ -113,7 +113,12 @@ def _check_choice(name: str, value: str, choices: Any) -> None:
 def _full_precision() -> Iterator[None]:
     """Plain float32 whatever the caller has set, so that a score does not depend on its batch."""
     backends: Any = torch.backends
-    matmuls = [backends.cuda.matmul, backends.mkldnn.matmul]
+    matmuls = [
+        backends.cuda.matmul,
+        backends.mkldnn.matmul,
+        backends.cudnn.rnn,
+        backends.mkldnn.rnn,
+    ]
     before = [matmul.fp32_precision for matmul in matmuls]
     for matmul in matmuls:
         matmul.fp32_precision = "ieee"

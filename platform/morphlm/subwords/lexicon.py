@@ -1,24 +1,35 @@
 """The morph lexicon."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from typing import Self, get_args
 
 import numpy as np
+import pyarrow as pa
 
 from morphlm import storage
+from morphlm.arrays import Array
+from morphlm.settings import Method
 from morphlm.subwords.viterbi import FIRST, LAST, PLACES, Viterbi
 
 FILE = "lexicon.json"
-FORMAT = 1
+FORMAT = 2  # 1 has no method, and is what a Morfessor lexicon is still written in
 
 
 class Lexicon:
-    """A unigram model of morphs: their counts in a corpus of `words` running words."""
+    """Morphs with their counts in a corpus of `words` running words, and how to split with them."""
 
-    def __init__(self, counts: Mapping[str, int], words: int, characters: str = "") -> None:
+    def __init__(
+        self,
+        counts: Mapping[str, int],
+        words: int,
+        characters: str = "",
+        method: Method = "morfessor",
+        merges: Sequence[tuple[str, str]] = (),
+    ) -> None:
         """`characters` are the corpus's, which may be more than the morphs hold."""
+        self.method, self.merges = method, [(left, right) for left, right in merges]
         self.counts = dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
         self.words = words
         self.characters = "".join(sorted(set(characters).union(*counts)))
@@ -26,15 +37,24 @@ class Lexicon:
         """With each character that is no morph, so that only an unseen one is unknown."""
 
     @cached_property
-    def viterbi(self) -> Viterbi:
+    def split(self) -> Callable[[pa.LargeStringArray], tuple[Array, Array]]:
+        """From words to their pieces end to end, and where each word's begin."""
+        if self.method == "bpe":
+            from morphlm.subwords.merging import Merger
+
+            return Merger(self.morphs, self.merges)
         # A word's end is an event too, hence `words` in the total.
         log_total = math.log(sum(self.counts.values()) + self.words)
         costs = np.full(len(self.morphs), np.inf)
         costs[: len(self.counts)] = [log_total - math.log(n) for n in self.counts.values()]
         return Viterbi(self.morphs, costs, log_total)
 
+    def with_characters(self, characters: str) -> Self:
+        more = self.characters + characters
+        return type(self)(self.counts, self.words, more, self.method, self.merges)
+
     def piece(self, piece: int) -> tuple[str, bool, bool]:
-        """What `viterbi`'s number stands for: a morph, and whether it is first and last."""
+        """What a piece's number stands for: a morph, and whether it is first and last."""
         number, place = divmod(piece, PLACES)
         beyond = number - len(self.morphs)
         morph = self.morphs[number] if beyond < 0 else chr(beyond)
@@ -42,7 +62,9 @@ class Lexicon:
 
     def save(self, folder: str) -> None:
         value = {"words": self.words, "characters": self.characters, "morphs": self.counts}
-        storage.write_json(storage.join(folder, FILE), {"format": FORMAT, **value})
+        later = {"format": FORMAT, "method": self.method, "merges": self.merges}
+        head = {"format": 1} if self.method == "morfessor" else later
+        storage.write_json(storage.join(folder, FILE), head | value)
 
     @classmethod
     def load(cls, folder: str) -> Self:
@@ -50,7 +72,14 @@ class Lexicon:
         location = storage.require(folder, FILE, remedy)
         value = storage.read_json(location, FORMAT)
         try:
-            lexicon = cls(value["morphs"], value["words"], value.get("characters", ""))
+            method, merges = value.get("method", "morfessor"), value.get("merges", ())
+            lexicon = cls(
+                value["morphs"], value["words"], value.get("characters", ""), method, merges
+            )
+            if method not in get_args(Method):
+                raise ValueError(f"the method {method} is unknown")
+            if not {x for pair in merges for x in (*pair, "".join(pair))} <= set(lexicon.morphs):
+                raise ValueError("a merge is not of its morphs")
             if min(lexicon.words, *lexicon.counts.values()) < 1:
                 raise ValueError("a count is below 1")
         except (KeyError, TypeError, ValueError, AttributeError) as error:

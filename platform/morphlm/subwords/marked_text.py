@@ -66,7 +66,7 @@ class Marker:
         return bytes_of(concatenated(marked, " "))
 
     def _words(self, words: pa.LargeStringArray) -> pa.LargeStringArray:
-        pieces, firsts = self._lexicon.viterbi(words)
+        pieces, firsts = self._lexicon.split(words)
         tokens, unseen = self._tokens, np.flatnonzero(pieces >= len(self._tokens))
         if len(unseen):
             distinct, which = np.unique(pieces[unseen], return_inverse=True)

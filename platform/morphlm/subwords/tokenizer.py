@@ -35,7 +35,7 @@ class Segmenter:
 
     def _pieces(self, words: pa.LargeStringArray) -> tuple[Array, Array]:
         # No lexicon has a space, so that makes `<unk>` one unknown piece.
-        return self._lexicon.viterbi(pc.if_else(pc.equal(words, UNKNOWN_WORD), " ", words))
+        return self._lexicon.split(pc.if_else(pc.equal(words, UNKNOWN_WORD), " ", words))
 
 
 def build_vocabulary(lexicon: Lexicon, marking: Marking) -> list[str]:

@@ -4,31 +4,32 @@ Runs are found again by a tag, so a resumed or reused model goes on as the same 
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
 
 from morphlm import console, storage
 from morphlm.errors import InputError
+from morphlm.tracking.sender import Sender
 from morphlm.tracking.store import Store
+from morphlm.tracking.view import EXPERIMENT_TAGS
 
 EXPERIMENT = "morphlm"
 _KEY_TAG = "morphlm.key"
-_SECONDS_BETWEEN_TRIES = 30.0
 _METRICS_PER_CALL = 1000
 
 
 class Tracker:
-    """Once open, it never raises: what the store cannot take now waits for the next try."""
+    """Once open, it neither raises nor waits for the store. Leaving it sends what is left."""
 
     def __init__(self, store: Store) -> None:
         self._name = storage.redacted(store.uri)
-        self._waiting: list[Callable[[], object]] = []
-        self._next_try = 0.0
+        self.is_embedded = store.folder is not None
         try:
             if store.folder:
                 store.folder.mkdir(parents=True, exist_ok=True)
@@ -36,14 +37,26 @@ class Tracker:
             self.experiment_id = self._experiment(store)
         except Exception as error:  # each kind of store has errors of its own
             raise self._unusable(error) from None
+        self._sender = Sender(self._name, self._answers)
+        self.send, self.wait = self._sender.send, self._sender.wait
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._sender.close():
+            console.warn(f"{self._name} lacks part of this run; run it again to fill that in")
 
     def _experiment(self, store: Store) -> str:
         experiment = self.client.get_experiment_by_name(EXPERIMENT)
         if experiment is None:
             artifacts = (store.folder / "mlartifacts").as_uri() if store.folder else None
-            return self.client.create_experiment(EXPERIMENT, artifacts)
+            return self.client.create_experiment(EXPERIMENT, artifacts, EXPERIMENT_TAGS)
         if experiment.lifecycle_stage == "deleted":  # MLflow keeps its name taken
             self.client.restore_experiment(experiment.experiment_id)
+        with suppress(MlflowException):  # a shared server may let us add runs and no more
+            for tag in EXPERIMENT_TAGS.keys() - experiment.tags.keys():
+                self.client.set_experiment_tag(experiment.experiment_id, tag, EXPERIMENT_TAGS[tag])
         return str(experiment.experiment_id)
 
     def _unusable(self, error: Exception) -> InputError:
@@ -54,47 +67,14 @@ class Tracker:
             "Check that it is up, or correct tracking_uri or MLFLOW_TRACKING_URI",
         )
 
-    @contextmanager
-    def parent(self, key: str, name: str) -> Iterator["Run"]:
-        """The output folder's run. On leaving, whatever is still open gets its true status."""
+    def parent(self, key: str, name: str) -> "Run":
+        """The output folder's run. It is made at once, while failing is still cheap."""
         try:
             run = Run(self, key, name, {})
-            run.known_id = run.id  # made now, while failing is still cheap
+            run.known_id = run.id
         except Exception as error:
             raise self._unusable(error) from None
-        run.start()
-        status = "FAILED"
-        try:
-            yield run
-            status = "FINISHED"
-        except (KeyboardInterrupt, SystemExit):
-            status = "KILLED"
-            raise
-        finally:
-            run.end(status)
-            self._next_try = 0.0
-            self._flush()
-            if self._waiting:
-                console.warn(f"{self._name} lacks part of this run; run it again to fill that in")
-
-    def send(self, call: Callable[[], object]) -> None:
-        self._waiting.append(call)
-        self._flush()
-
-    def _flush(self) -> None:
-        while self._waiting and time.monotonic() >= self._next_try:
-            try:
-                self._waiting[0]()
-            except Exception:
-                if not self._answers():
-                    console.warn(f"{self._name} did not answer; going on")
-                    self._next_try = time.monotonic() + _SECONDS_BETWEEN_TRIES
-                    return
-                try:
-                    self._waiting[0]()  # it may have come back just now
-                except Exception as error:  # then this one call must not hold up the rest
-                    console.warn(f"{self._name} refused part of this run ({type(error).__name__})")
-            del self._waiting[0]
+        return run
 
     def _answers(self) -> bool:
         try:
@@ -108,8 +88,6 @@ class Run:
     def __init__(self, tracker: Tracker, key: str, name: str, tags: dict[str, str]) -> None:
         self._tracker, self._client = tracker, tracker.client
         self._key, self._name, self._tags = key, name, tags
-        self._children: list[Run] = []
-        self._open = False
         self._points: set[tuple[str, int]] = set()
         self._values: dict[str, float] = {}
         self.known_id: str | None = None
@@ -132,26 +110,44 @@ class Run:
     def child(self, key: str, name: str, params: Mapping[str, Any]) -> "Run":
         """`params` must follow from `key`: MLflow does not let a parameter change."""
         run = Run(self._tracker, f"{self._key}/{key}", name, {"mlflow.parentRunId": self.id})
-        self._children.append(run)
         pairs = [Param(param, str(value)) for param, value in params.items()]
         self._tracker.send(lambda: self._client.log_batch(run.id, params=pairs))
         return run
 
     def start(self) -> None:
-        self._open = True
         self._tracker.send(lambda: self._client.update_run(self.id, "RUNNING"))
 
     def end(self, status: str) -> None:
-        for child in self._children:
-            if child._open:
-                child.end(status)
-        self._open = False
-
         def terminate() -> None:
             if self._client.get_run(self.id).info.status != status:  # else keep its duration
                 self._client.set_terminated(self.id, status)
 
         self._tracker.send(terminate)
+
+    def end_children(self, status: str) -> None:
+        """Those that are still running."""
+
+        def terminate() -> None:
+            for run_id in self._children("attributes.status = 'RUNNING'"):
+                self._client.set_terminated(run_id, status)
+                self._client.set_tag(run_id, "outcome", status.lower())
+
+        self._tracker.send(terminate)
+
+    def untag_children(self, tag: str, params: Mapping[str, str]) -> None:
+        """Make a tag false in the children that have it true, and have these parameters."""
+
+        def untag() -> None:
+            alike = (f"params.{name} = '{value}'" for name, value in params.items())
+            for run_id in self._children(f"tags.{tag} = 'true'", *alike):
+                self._client.set_tag(run_id, tag, "false")
+
+        self._tracker.send(untag)
+
+    def _children(self, *conditions: str) -> list[str]:
+        query = " AND ".join([f"tags.mlflow.parentRunId = '{self.id}'", *conditions])
+        found = self._client.search_runs([self._tracker.experiment_id], query)
+        return [run.info.run_id for run in found]
 
     def tag(self, tags: Mapping[str, Any]) -> None:
         pairs = [RunTag(name, str(value)) for name, value in tags.items()]
@@ -186,6 +182,7 @@ class Run:
             run_id = self.id
             new = [Metric(k, v, _now(), 0) for k, v in figures.items() if self._values.get(k) != v]
             self._client.log_batch(run_id, new)
+            self._values.update(figures)
 
         self._tracker.send(log)
 

@@ -46,7 +46,7 @@ def training_loss(
 
     The factor comes in here because float16 has to be scaled before the gradient is taken.
     """
-    weight_CD, bias_C = network.token_embedding, network.output_bias
+    weight_CD, bias_C = network.output_weight, network.output_bias
     columns_N, spare_N = targets_N, None
     if candidates:
         bias_V = bias_C - candidates.log_chance_V

@@ -6,7 +6,13 @@ The parameter count is exact. Memory and time are rough, and meant for choosing 
 import math
 from dataclasses import dataclass
 
-from morphlm.settings import BertSettings, NetworkSettings, TransformerXLSettings
+from morphlm.settings import (
+    BertSettings,
+    LstmSettings,
+    NetworkSettings,
+    TransformerSettings,
+    TransformerXLSettings,
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,12 @@ def estimate(
 
 
 def parameters(settings: NetworkSettings, vocabulary_size: int) -> int:
-    """The output layer shares the token embedding, and adds only its bias."""
+    """A transformer's output layer shares the token embedding, and adds only its bias."""
+    if isinstance(settings, LstmSettings):
+        biases = (4 * settings.layers + 2 * settings.highway_layers + 1) * settings.hidden
+        tables = vocabulary_size * (settings.width + settings.hidden + 1)
+        return tables + _matrices(settings) + biases
+    assert isinstance(settings, TransformerSettings)
     D, norm = settings.width, 2 * settings.width
     layer = _layer_matrices(settings) + settings.feed_forward + D + 2 * norm
     shared = vocabulary_size * (D + 1) + settings.layers * layer
@@ -102,13 +113,23 @@ def parameters(settings: NetworkSettings, vocabulary_size: int) -> int:
     return shared + 2 * _attention_width(settings) + (norm if settings.norm == "pre" else 0)
 
 
-def _attention_width(settings: NetworkSettings) -> int:
+def _matrices(settings: NetworkSettings) -> int:
+    """The weights in all the layers' matrices."""
+    if isinstance(settings, LstmSettings):
+        H = settings.hidden
+        recurrent = 4 * H * (settings.width + (2 * settings.layers - 1) * H)
+        return recurrent + 2 * settings.highway_layers * H * H
+    assert isinstance(settings, TransformerSettings)
+    return settings.layers * _layer_matrices(settings)
+
+
+def _attention_width(settings: TransformerSettings) -> int:
     if isinstance(settings, TransformerXLSettings) and settings.head_width:
         return settings.heads * settings.head_width
     return settings.width
 
 
-def _layer_matrices(settings: NetworkSettings) -> int:
+def _layer_matrices(settings: TransformerSettings) -> int:
     projections = 4 if isinstance(settings, BertSettings) else 5  # the fifth is for distances
     return settings.width * (projections * _attention_width(settings) + 2 * settings.feed_forward)
 
@@ -134,8 +155,9 @@ class _Batch:
             if settings.batch_unit == "sentences":
                 tokens = rows * in_epoch / corpus.sentences
         else:
-            assert isinstance(settings, TransformerXLSettings)
-            length, keys, targets = settings.segment, settings.segment + settings.memory, 1.0
+            assert isinstance(settings, TransformerXLSettings | LstmSettings)
+            length, targets = settings.segment, 1.0
+            keys = length + getattr(settings, "memory", 0)
             in_epoch, tokens = corpus.tokens + corpus.sentences, rows * length
         own = math.ceil(tokens / length / workers)
         at_once = min(own, settings.train.rows_at_once or own)
@@ -154,7 +176,7 @@ def _step_seconds(settings: NetworkSettings, count: int, batch: _Batch, gpu: Gpu
 def _memory(settings: NetworkSettings, vocabulary_size: int, batch: _Batch, gpu: Gpu) -> Memory:
     count, size = parameters(settings, vocabulary_size), _bytes_per_value(settings)
     # AdamW keeps two moments of each weight, and Muon one.
-    with_muon = settings.layers * _layer_matrices(settings) * (settings.train.optimizer == "muon")
+    with_muon = _matrices(settings) * (settings.train.optimizer == "muon")
     logits = batch.rows_at_once * batch.length * batch.targets * vocabulary_size
     return Memory(
         weights=count * (4 if size == 4 else 4 + size),  # mixed precision works on a copy
@@ -168,6 +190,12 @@ def _memory(settings: NetworkSettings, vocabulary_size: int, batch: _Batch, gpu:
 
 def _activations(settings: NetworkSettings, batch: _Batch) -> float:
     """What the backward pass needs. The residual stream and its norms stay in float32."""
+    if isinstance(settings, LstmSettings):  # an LSTM layer keeps its gates, its cell and its output
+        units = settings.width + settings.hidden * (
+            6 * settings.layers + 4 * settings.highway_layers
+        )
+        return batch.rows_at_once * batch.length * 4 * units
+    assert isinstance(settings, TransformerSettings)
     T, K, D, inner = batch.length, batch.keys, settings.width, _attention_width(settings)
     attention = K * (D + 2 * inner) + 2 * T * inner + settings.heads * T * K
     feed_forward = T * (D + 2 * settings.feed_forward)

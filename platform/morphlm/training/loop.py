@@ -21,6 +21,7 @@ from morphlm.training.checkpoints import Checkpoints
 from morphlm.training.clock import Clock
 from morphlm.training.curve import Point
 from morphlm.training.feed import Feed, Portion, prefetched
+from morphlm.training.gauges import Gauges
 from morphlm.training.meter import Meter
 from morphlm.training.objective import Objective
 from morphlm.training.ranks import Ranks
@@ -57,9 +58,15 @@ class Loop:
         self._best_loss = best["validation_loss"] if best else math.inf
         self._watch = Watch(state.curve, len(self._network.token_embedding))
         self._clock, self._saved_at = Clock(state.step, state.seconds, ranks), state.seconds
-        self._meter = Meter(self._network, ranks)
+        self._meter, self._gauges = Meter(self._network, ranks), Gauges(ranks.device)
 
-    def run(self, train: Tokens, validation: Tokens, sampler: Sampler | None = None) -> list[Point]:
+    def run(
+        self,
+        train: Tokens,
+        validation: Tokens,
+        sampler: Sampler | None,
+        should_halt: Callable[[], bool],
+    ) -> list[Point] | None:
         """Train until the budget or the patience is spent, and return the whole curve."""
         settings, state = self._settings, self._state
         held_out = self._feed.objective.validation_epoch(validation)
@@ -85,6 +92,10 @@ class Loop:
                     self._record(point, saves)
                     if validates or saves:  # time spent, but no part of the next steps' pace
                         self._clock.read(state.step)
+                    if not self._is_over() and self._ranks.from_leader(should_halt()):
+                        if self._watch.is_sound:
+                            self._save()
+                        return None
         if self._ranks.leads and self._best_loss == math.inf:  # resumed at the end, best damaged
             self.checkpoints.save_best(state.step, state.curve[-1]["validation_loss"])
         return state.curve
@@ -131,6 +142,7 @@ class Loop:
             "progress": place.done,
             "learning_rate": learning_rate(self._settings, place),
             **measured,
+            **self._gauges.read(),
             "seconds": clock.seconds,
             "seconds_left": steps_left * (place.length if self._settings.minutes else clock.pace),
         }

@@ -14,9 +14,11 @@ from morphlm.training.ranks import Ranks
 class Meter:
     def __init__(self, network: Network, ranks: Ranks) -> None:
         self._ranks = ranks
-        self._vocabulary_size, self._width = network.token_embedding.shape
+        self._vocabulary_size, self._width = network.output_weight.shape
         parameters = sum(parameter.numel() for parameter in network.parameters())
-        self._in_layers = parameters - network.token_embedding.numel()
+        self._in_layers = parameters - sum(
+            table.numel() for table in {network.token_embedding, network.output_weight}
+        )
         self.reset()
 
     def reset(self) -> None:

@@ -19,24 +19,24 @@ class Optimizer:
     def __init__(self, network: Network, settings: TrainSettings, dtype: torch.dtype) -> None:
         self._names: dict[Tensor, str] = {p: name for name, p in network.named_parameters()}
         self._clip = settings.clip
-        embedding = network.token_embedding
+        tables = dict.fromkeys([network.token_embedding, network.output_weight])
         linear = [m.weight for m in network.modules() if isinstance(m, nn.Linear)]
         self._muon = Muon(
-            (w for w in linear if w is not embedding and settings.optimizer == "muon"),
+            (w for w in linear if w not in tables and settings.optimizer == "muon"),
             settings.weight_decay,
             torch.bfloat16 if dtype == torch.bfloat16 else torch.float32,
         )
-        others = [p for p in self._names if p is not embedding and p not in self._muon.momentum]
+        others = [p for p in self._names if p not in tables and p not in self._muon.momentum]
         # A token's embedding is seldom updated, and may need a rate that would ruin the layers.
         groups = [
-            {"params": [embedding], "boost": settings.embedding_boost},
+            {"params": list(tables), "boost": settings.embedding_boost},
             {"params": [p for p in others if p.ndim > 1], "boost": 1.0},
             {"params": [p for p in others if p.ndim <= 1], "boost": 1.0, "weight_decay": 0.0},
         ]
         self._adamw = torch.optim.AdamW(
             groups, betas=(0.9, settings.beta2), weight_decay=settings.weight_decay, fused=True
         )
-        self._scale = LossScale(embedding.device) if dtype == torch.float16 else None
+        self._scale = LossScale(network.output_bias.device) if dtype == torch.float16 else None
 
     @property
     def loss_scale(self) -> Tensor | float:

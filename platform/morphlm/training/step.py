@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,6 +48,8 @@ class Stepper:
         if settings.compile:
             self.network.compile()
         self.dtype = choose_dtype(settings.precision, ranks.device)
+        backends: Any = torch.backends
+        backends.cudnn.rnn.fp32_precision = "ieee"  # or float32 would mean TF32 in an LSTM
         self.optimizer = Optimizer(self.network, settings, self.dtype)
         self.loss: nn.Module = _Loss(objective).train()
         if ranks.size > 1:

@@ -1,5 +1,7 @@
 """What each rank does with a task: from token shards to a model folder."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -48,13 +50,20 @@ def sampler_for(counts: Array, settings: TrainSettings, seed: int) -> Sampler | 
     return Sampler(counts, size, seed) if size and size < len(counts) else None
 
 
-def train(task: Task, ranks: Ranks, report: Report) -> Point | None:
-    """Train or resume, and save the best weights. The leader returns a summary of them."""
+def train(
+    task: Task, ranks: Ranks, report: Report, should_halt: Callable[[], bool] = lambda: False
+) -> Point | None:
+    """Train or resume, and save the best weights. The leader returns a summary of them.
+
+    Once the leader's `should_halt` is true, it saves a checkpoint and returns nothing.
+    """
     with explained_limits(task.description.model):
-        return _train(task, ranks, report)
+        return _train(task, ranks, report, should_halt)
 
 
-def _train(task: Task, ranks: Ranks, report: Report) -> Point | None:
+def _train(
+    task: Task, ranks: Ranks, report: Report, should_halt: Callable[[], bool]
+) -> Point | None:
     description, settings = task.description, task.settings
     tokenizer = Tokenizer.load(task.tokenizer_folder, MARKINGS[description.marking])
     torch.manual_seed(task.seed)
@@ -73,8 +82,8 @@ def _train(task: Task, ranks: Ranks, report: Report) -> Point | None:
 
     folder = storage.join(task.folder, CHECKPOINTS_FOLDER)
     loop = Loop(objective, settings.train, task.seed, folder, ranks, report)
-    curve = loop.run(text, validation, sampler_for(counts, settings.train, task.seed))
-    if not ranks.leads:
+    curve = loop.run(text, validation, sampler_for(counts, settings.train, task.seed), should_halt)
+    if curve is None or not ranks.leads:
         return None
     best = loop.checkpoints.restore_best()
     model = Model(description, task.normalize, tokenizer, network)

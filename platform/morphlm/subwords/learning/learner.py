@@ -1,4 +1,4 @@
-"""From a corpus's word counts to its lexicon, with either trainer."""
+"""From a corpus's word counts to its lexicon, by any method."""
 
 import math
 from dataclasses import dataclass
@@ -34,6 +34,8 @@ class Learned:
     def save(self, folder: str) -> None:
         if self.segmentation:
             self.segmentation.write(storage.join(folder, segmentation.FILE))
+        elif self.lexicon.method != "morfessor":  # one that Morfessor left would not be of these
+            storage.remove(storage.join(folder, segmentation.FILE))
         self.lexicon.save(folder)
 
 
@@ -47,6 +49,11 @@ def default_alpha(words: int) -> float:
     return min(1.0, float(f"{0.001 * (words / 144e6) ** exponent:.2g}"))
 
 
+def expected_morphs(weight: float, alpha: float | None) -> float:
+    """A lexicon's size follows α × the words' weights. Fitted to Finnish, from 9,000 words up."""
+    return float(3500 * ((alpha or default_alpha(math.ceil(weight))) * weight / 36_000) ** 0.7)
+
+
 def learn(
     counts: pa.Table,
     settings: SubwordSettings,
@@ -56,6 +63,12 @@ def learn(
     """`counts` are as `merge_counts` returns them, and not empty."""
     weighted = _weighted(_with_long_words_cut(counts), settings)
     words, characters = pc.sum(weighted["count"]).as_py(), _characters(counts)
+    if settings.method != "morfessor":
+        from morphlm.subwords.learning import baselines
+
+        size = settings.size or round(expected_morphs(words, settings.alpha))
+        lexicon = baselines.train(weighted, settings, size, characters)
+        return Learned(lexicon, None, {"size": size} | _summary(lexicon, counts))
 
     def trial(alpha: float) -> tuple[int, Learned]:
         def show(epoch: int, done: float) -> None:
@@ -73,15 +86,14 @@ def learn(
 
 def adopt(location: str, counts: pa.Table) -> Learned:
     """A lexicon that exists already, with this corpus's characters added."""
-    given = open_lexicon(location)
-    lexicon = Lexicon(given.counts, given.words, given.characters + _characters(counts))
+    lexicon = open_lexicon(location).with_characters(_characters(counts))
     return Learned(lexicon, None, _summary(lexicon, counts))
 
 
 def report(summary: dict[str, Any], settings: SubwordSettings) -> None:
     """Tell the user what came of it."""
-    is_learned = "alpha" in summary
-    alpha = f", alpha {summary['alpha']:g}" if is_learned else ""
+    is_learned = "alpha" in summary or "size" in summary
+    alpha = f", alpha {summary['alpha']:g}" if "alpha" in summary else ""
     console.note(
         f"  {summary['morphs']:,} morphs for {summary['distinct_words']:,} distinct words{alpha}"
     )
@@ -95,7 +107,7 @@ def report(summary: dict[str, Any], settings: SubwordSettings) -> None:
         why = "needs more" if summary["morphs"] > settings.size else "gives no more"
         console.warn(
             f"asked for {settings.size:,} morphs and reached {summary['morphs']:,}: "
-            f"at the alphas tried, this text {why}"
+            f"{'at the alphas tried, ' if alpha else ''}this text {why}"
         )
     if summary["letters_per_morph"] < _COLLAPSED_LENGTH:
         remedy = "Give a larger alpha or size" if is_learned else "Check that it is for this text"
@@ -114,7 +126,7 @@ def _summary(lexicon: Lexicon, counts: pa.Table) -> dict[str, Any]:
     return {
         "morphs": len(lexicon.counts),
         "distinct_words": len(words),
-        "letters_per_morph": letters / len(lexicon.viterbi(sample)[0]),
+        "letters_per_morph": letters / len(lexicon.split(sample)[0]),
         "long_words": len(long),
         **({"long_word_start": long[0].as_py()[:20]} if len(long) else {}),
     }

@@ -1,0 +1,138 @@
+"""A sweep: prepare once for all trials, train them under Ray Tune, and score the winners."""
+
+import math
+from contextlib import ExitStack
+
+from morphlm import console, storage
+from morphlm.errors import InputError
+from morphlm.pipeline import cluster, experiment
+from morphlm.pipeline.plan import Arm
+from morphlm.pipeline.record import Record, recording
+from morphlm.pipeline.resources import Placement
+from morphlm.pipeline.trials import Sweep, Trial, make_sweep
+from morphlm.recipe import Layers, describe
+from morphlm.report.archive import Trained
+from morphlm.report.identity import update_identity
+from morphlm.report.results import Row
+from morphlm.subwords.markings import MARKINGS
+
+BEST_FOLDER = "best"
+
+
+def sweep(layers: Layers) -> list[Row]:
+    experiment.check_output(layers.recipe())
+    plan = make_sweep(layers)
+    console.note(plan.describe())
+    with ExitStack() as stack:
+        placement = None
+        if not _is_finished(plan):
+            embedded = stack.enter_context(cluster.connect())
+            from morphlm.pipeline.capacity import find_placement
+
+            placement = find_placement(plan.recipe, len(_undecided(plan)), embedded)
+        record = stack.enter_context(recording(plan.recipe, plan.output))
+        for one in plan.plans:
+            experiment.prepare_stages(one)
+        record.prepared(plan.plans[0])
+        update_identity(plan.output, trials=[trial.arm.model.path for trial in plan.trials])
+        for trial in _undecided(plan):
+            trial.arm.model.reopen()
+        _mirror(plan, record)
+        if placement:
+            _train(plan, placement, record)
+            _mirror(plan, record)  # a trial may have finished just as it was stopped
+
+        rows, winners = [], _winners(plan)
+        for trial in winners:
+            if placement and trial.arm.unscored():
+                experiment.score(trial.arm, trial.plan, placement)
+            rows += record.scored(trial.arm)
+            recipe = describe(trial.recipe).encode()
+            storage.write_bytes(storage.join(plan.output, _recipe_file(trial.arm)), recipe)
+        if winners:
+            record.report()
+        _check_every_arm_has_a_winner(plan, winners)
+    return rows
+
+
+def _mirror(plan: Sweep, record: Record) -> None:
+    for trial in plan.trials:
+        if _model(trial):
+            record.mirror(trial.arm)
+
+
+def _recipe_file(arm: Arm) -> str:
+    slug = MARKINGS[arm.description.marking].slug
+    return f"{BEST_FOLDER}/{arm.description.model}-{slug}.yaml"
+
+
+def _train(plan: Sweep, placement: Placement, record: Record) -> None:
+    from morphlm.pipeline.tuning import Tuning
+
+    tuning = Tuning(plan, placement, record)
+    if trials := _undecided(plan):
+        experiment.check_nodes([trial.arm for trial in trials], trials[0].plan, placement)
+        tuning.run(trials)
+    while trials := _to_revive(plan):
+        tuning.run(trials, may_stop=False)
+
+
+def _model(trial: Trial) -> Trained | None:
+    return Trained.at(trial.plan.output, trial.arm.model.path)
+
+
+def _is_stopped(trial: Trial, plan: Sweep) -> bool:
+    model = _model(trial)
+    return bool(model and model.status == "stopped" and model.attempt.sweep == plan.key)
+
+
+def _undecided(plan: Sweep) -> list[Trial]:
+    """A trial that failed is among them: its cause may have been put right."""
+    return [t for t in plan.trials if not (t.arm.model.is_finished() or _is_stopped(t, plan))]
+
+
+def _is_finished(plan: Sweep) -> bool:
+    if _undecided(plan) or _to_revive(plan) or not all(one.is_prepared() for one in plan.plans):
+        return False
+    return not any(trial.arm.unscored() for trial in _winners(plan))
+
+
+def _loss(trial: Trial) -> float:
+    model = _model(trial)
+    return math.inf if model is None or model.best_loss is None else model.best_loss
+
+
+def _fields(plan: Sweep) -> list[list[Trial]]:
+    fields: dict[tuple[str, ...], list[Trial]] = {}
+    for trial in plan.trials:
+        fields.setdefault(trial.field, []).append(trial)
+    return list(fields.values())
+
+
+def _to_revive(plan: Sweep) -> list[Trial]:
+    """Where all that were ahead have failed, the best of those that were stopped for them."""
+    empty = [field for field in _fields(plan) if not any(t.arm.model.is_finished() for t in field)]
+    stopped = ([trial for trial in field if _is_stopped(trial, plan)] for field in empty)
+    return [min(trials, key=_loss) for trials in stopped if trials]
+
+
+def _winners(plan: Sweep) -> list[Trial]:
+    """For each model and marking, the best of its first field. Fields do not compare."""
+    winners: dict[tuple[str, ...], Trial] = {}
+    for field in _fields(plan):
+        if finished := [trial for trial in field if trial.arm.model.is_finished()]:
+            winners.setdefault(field[0].field[:2], min(finished, key=_loss))
+    return list(winners.values())
+
+
+def _check_every_arm_has_a_winner(plan: Sweep, winners: list[Trial]) -> None:
+    won = {trial.field[:2] for trial in winners}
+    for trial in plan.trials:
+        if trial.field[:2] not in won:
+            model = _model(trial)
+            reason = model.attempt.reason.rstrip(".") if model else "unknown"
+            raise InputError(
+                " ".join(trial.field[:2]),
+                f"every trial failed; the first with: {reason}",
+                "Then run again: the other trials are kept",
+            )

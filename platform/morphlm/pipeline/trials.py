@@ -1,0 +1,113 @@
+"""From a recipe's search space to its trials, each checked before any machine is asked for."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from morphlm import search, storage
+from morphlm.errors import InputError
+from morphlm.pipeline.plan import Arm, Inputs, Plan, describe_stages, make_plan
+from morphlm.pipeline.stages import Stage
+from morphlm.recipe import Layers
+from morphlm.settings import MODEL_NAMES, BertSettings, Recipe
+
+_MOST_TRIALS = 10_000
+
+
+@dataclass(frozen=True)
+class Trial:
+    plan: Plan
+    arm: Arm
+    choice: dict[str, Any]
+    """Its value of each searched key."""
+
+    @property
+    def key(self) -> str:
+        return self.arm.model.key
+
+    @property
+    def field(self) -> tuple[str, ...]:
+        """Equal for trials that are ranked together: like beside like, in one model and marking."""
+        description = self.arm.description
+        alike: tuple[str, str] = description.context, self.plan.corpus.stage.key
+        if isinstance(settings := self.arm.settings, BertSettings):  # what places its masks
+            alike = self.arm.tokens.key, f"{settings.window} {settings.batch_unit}"
+        return description.model, description.marking, *alike
+
+    @property
+    def recipe(self) -> Recipe:
+        """One that `morphlm run` turns into this very model."""
+        description = self.arm.description
+        alone = {"models": (description.model,), "markings": (description.marking,)}
+        return self.plan.recipe.model_copy(update=alone | {"search": {}})
+
+
+@dataclass(frozen=True)
+class Sweep:
+    recipe: Recipe
+    trials: list[Trial]
+
+    @property
+    def output(self) -> str:
+        return self.trials[0].plan.output
+
+    @cached_property
+    def key(self) -> str:
+        """What the scheduler's decisions depend on. They stand for as long as this does."""
+        parts = [
+            sorted(trial.key for trial in self.trials),
+            self.recipe.sweep.model_dump(exclude={"at_once"}),
+        ]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+    @property
+    def plans(self) -> list[Plan]:
+        """One for each way to prepare the corpus."""
+        return list({trial.plan.statistics.key: trial.plan for trial in self.trials}.values())
+
+    def describe(self) -> str:
+        return describe_stages(self._stages(), self.key)
+
+    def _stages(self) -> Iterator[tuple[str, Stage]]:
+        shared = (entry for plan in self.plans for entry in plan.preparation())
+        yield from {stage.path: (title, stage) for title, stage in shared}.values()
+        for trial in self.trials:
+            yield f"train {trial.arm.title}", trial.arm.model
+
+
+def make_sweep(layers: Layers) -> Sweep:
+    recipe = layers.recipe()
+    if (size := search.size_of(recipe.search, recipe.sweep.samples)) > _MOST_TRIALS:
+        cause = f"has {size:,} combinations, and the limit is {_MOST_TRIALS:,}"
+        raise InputError("search", cause, "Shorten its lists, or lower sweep.samples")
+    inputs, found = Inputs(), dict[str, Trial]()
+    for choice in search.choices(recipe.search, recipe.sweep.samples, recipe.sweep.seed):
+        plan = make_plan(layers.recipe(choice), inputs=inputs)
+        for arm in plan.arms:  # a key of one model makes no new trial of another
+            found.setdefault(arm.model.key, Trial(plan, arm, choice))
+    fields: dict[tuple[str, ...], list[Trial]] = {}
+    for trial in found.values():
+        fields.setdefault(trial.field[:2], []).append(trial)
+    return Sweep(recipe, [_labelled(t, peers) for peers in fields.values() for t in peers])
+
+
+def _labelled(trial: Trial, peers: list[Trial]) -> Trial:
+    """With the searched keys that set it apart from the others of its model and marking."""
+    varied = {
+        key: value
+        for key, value in trial.choice.items()
+        if key not in ("models", "markings") and any(x.choice[key] != value for x in peers)
+    }
+    label = " ".join(
+        f"{_short(key)}={'null' if x is None else storage.redacted(str(x))}"
+        for key, x in varied.items()
+    )
+    return replace(trial, arm=replace(trial.arm, label=label))
+
+
+def _short(key: str) -> str:
+    first, _, rest = key.partition(".")
+    return (rest if first in MODEL_NAMES else key).removeprefix("train.")

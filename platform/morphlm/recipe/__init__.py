@@ -1,0 +1,16 @@
+"""Reading and writing recipes."""
+
+from morphlm.recipe.file import built_in_recipes
+from morphlm.recipe.keys import KEYS, OPERATIONAL_KEYS, flatten
+from morphlm.recipe.layers import Layers, describe, load_recipe, parse_overrides
+
+__all__ = [
+    "KEYS",
+    "OPERATIONAL_KEYS",
+    "Layers",
+    "built_in_recipes",
+    "describe",
+    "flatten",
+    "load_recipe",
+    "parse_overrides",
+]

@@ -1,0 +1,67 @@
+"""A recipe's YAML file, as entries that know their lines."""
+
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import PurePosixPath
+
+import yaml
+
+from morphlm import storage
+from morphlm.errors import InputError
+from morphlm.recipe.keys import Entry, check_key, is_group
+
+_BUILT_IN = resources.files("morphlm") / "recipes"
+
+
+def built_in_recipes() -> list[str]:
+    return sorted(PurePosixPath(file.name).stem for file in _BUILT_IN.iterdir())
+
+
+def read_entries(source: str) -> list[Entry]:
+    if source in built_in_recipes():
+        data = (_BUILT_IN / f"{source}.yaml").read_bytes()
+    elif storage.exists(source):
+        data = storage.read_bytes(source)
+    else:
+        raise InputError(
+            storage.redacted(source),
+            "no such recipe",
+            f"Give a YAML file or one of: {', '.join(built_in_recipes())}",
+        )
+    name = storage.redacted(source)
+    try:
+        root = yaml.compose(data, Loader=yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        where = f"{name}:{error.problem_mark.line + 1}" if error.problem_mark else name
+        raise InputError(where, f"not valid YAML ({error.problem})", "Correct the line") from None
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        raise InputError(f"{name}:{line}", "not UTF-8 text", "Save the recipe as UTF-8") from None
+    if root is None:
+        return []
+    if not isinstance(root, yaml.MappingNode):
+        raise InputError(f"{name}:1", "not a recipe", "Write lines of the form `key: value`")
+    entries: dict[str, Entry] = {}
+    for entry in _entries(root, name, ""):
+        if first := entries.get(entry.key):
+            cause = f"{entry.key} is already set at {first.origin}"
+            raise InputError(entry.origin, cause, "Remove one of the two")
+        entries[entry.key] = entry
+    return list(entries.values())
+
+
+def _entries(mapping: yaml.MappingNode, name: str, prefix: str) -> Iterator[Entry]:
+    # Walking the nodes keeps line numbers, and keeps YAML from deciding that `output: 010` is 8.
+    for key_node, node in mapping.value:
+        key, origin = f"{prefix}{key_node.value}", f"{name}:{key_node.start_mark.line + 1}"
+        is_null = node.tag.endswith(":null")
+        if is_group(key) and isinstance(node, yaml.MappingNode):
+            yield from _entries(node, name, f"{key}.")
+        elif isinstance(node, yaml.ScalarNode):
+            if not (is_null and is_group(key)):
+                yield Entry(key, None if is_null else node.value, origin)
+        elif all(isinstance(item, yaml.ScalarNode) for item in node.value):
+            yield Entry(key, [item.value for item in node.value], origin)
+        else:
+            check_key(Entry(key, None, origin))
+            raise InputError(origin, f"{key} has keys below it", "Give it a value or a flat list")

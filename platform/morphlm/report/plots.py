@@ -1,0 +1,51 @@
+"""Learning curves, as SVG. Only curves that compare share a plot."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from morphlm.report.archive import WORD_LOSS, Trained
+from morphlm.report.comparison import grouped
+
+# A run's name may hold dollar signs. The salt makes the same curves give the same file.
+_STYLE: Any = {"text.parse_math": False, "svg.hashsalt": "morphlm", "svg.fonttype": "none"}
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    svg: bytes
+
+
+def plots(named: dict[str, Trained], others: list[Trained]) -> Iterator[Plot]:
+    """`others`, a sweep's losers, are thin grey lines."""
+    for group in grouped(named.items(), lambda item: item[1].peers):
+        first = group[0][1]
+        title = f"{first.settings['model']} {first.settings['marking']}"
+        label = "validation loss per token" if first.is_causal else "masked validation loss"
+        if first.ranked_by == WORD_LOSS:
+            title = f"Causal models, context={first.settings['context']}"
+            label = "validation loss per word"
+        with matplotlib.rc_context(_STYLE):
+            figure = Figure(figsize=(5.2, 3.4 + 0.16 * len(group)), layout="constrained")
+            axes = figure.subplots()
+            losers = [model for model in others if model.peers == first.peers]
+            thin = [axes.plot(*_curve(x), ".-", color="0.7", linewidth=0.8)[0] for x in losers]
+            bold = [axes.plot(*_curve(model), ".-")[0] for _, model in group]
+            names = [name for name, _ in group] + ["other trials"] * bool(thin)
+            figure.legend(
+                bold + thin[:1], names, loc="outside lower left", frameon=False, fontsize=8
+            )
+            axes.set(title=title, xlabel="epochs", ylabel=f"{label}, nats")
+            axes.spines[["top", "right"]].set_visible(False)
+            figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+        yield Plot(f"{title}: {label} by epoch", svg.getvalue())
+
+
+def _curve(model: Trained) -> tuple[list[float], list[float]]:
+    points = [point for point in model.curve if model.ranked_by in point]
+    return [point["epoch"] for point in points], [point[model.ranked_by] for point in points]
