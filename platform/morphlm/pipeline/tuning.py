@@ -86,7 +86,8 @@ class Tuning:
                 if verdict and is_new and trial.key not in self._ended:
                     self._end(trial, stopped=verdict)
         if left := [trial.key for trial in trials if trial.key not in self._ended]:
-            with console.progress(f"sweep {len(left)} of {len(self._trials)} trials") as self._update:
+            title = f"sweep {len(left)} of {len(self._trials)} trials"
+            with console.progress(title) as self._update:
                 self._tune(left)
 
     def _tune(self, keys: list[str]) -> None:
