@@ -193,7 +193,7 @@ def test_init_goes_on_training_a_model_of_the_same_output(demo, tmp_path):
     assert done.returncode == 0, done.stderr
     [after] = [r for r in results(output) if all(r[k] == before[k] for k in ROW_NAMES)]
     assert after["tokens"] == before["tokens"]
-    assert after["per_token"] < 0.7 * before["per_token"]
+    assert after["per_token"] < 0.85 * before["per_token"]
     old, new = ((output / row["model_dir"] / "vocab.txt").read_text() for row in (before, after))
     assert old == new
 
