@@ -68,9 +68,9 @@ def test_an_argument_fixes_a_key_that_the_file_searches():
         trials = sweep("markings=+m", *arguments).trials
         return [trial.arm.settings.train.learning_rate for trial in trials]
 
-    assert rates() == [2e-3, 1e-4] * 2
+    assert rates() == [3e-3, 1e-4, 1e-3, 1e-4]
     assert rates("train.learning_rate=0.5") == [0.5, 0.5]
-    assert rates("bert.train.learning_rate=0.5") == [2e-3, 1e-4, 0.5]
+    assert rates("bert.train.learning_rate=0.5") == [3e-3, 1e-4, 0.5]
     assert rates("search.train.learning_rate=null") == [3e-3, 1e-3]
 
 

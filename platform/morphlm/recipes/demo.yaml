@@ -38,5 +38,6 @@ lstm:  # with models=lstm
   highway_layers: 1
   train: {learning_rate: 5e-3, embedding_boost: 1}
 
-search:  # for `morphlm sweep`. The second rate is there for ASHA to stop
-  train.learning_rate: [2e-3, 1e-4]
+search:  # for `morphlm sweep`. Each second rate is there for ASHA to stop
+  transformer_xl.train.learning_rate: [3e-3, 1e-4]
+  bert.train.learning_rate: [1e-3, 1e-4]
