@@ -12,6 +12,7 @@ from morphlm.pipeline.resources import Placement
 from morphlm.pipeline.trials import Sweep, Trial, make_sweep
 from morphlm.recipe import Layers, describe
 from morphlm.report.archive import Trained
+from morphlm.report.comparison import grouped
 from morphlm.report.identity import update_identity
 from morphlm.report.results import Row
 from morphlm.subwords.markings import MARKINGS
@@ -103,10 +104,7 @@ def _loss(trial: Trial) -> float:
 
 
 def _fields(plan: Sweep) -> list[list[Trial]]:
-    fields: dict[tuple[str, ...], list[Trial]] = {}
-    for trial in plan.trials:
-        fields.setdefault(trial.field, []).append(trial)
-    return list(fields.values())
+    return grouped(plan.trials, lambda trial: trial.field)
 
 
 def _to_revive(plan: Sweep) -> list[Trial]:

@@ -12,6 +12,7 @@ from morphlm.errors import InputError
 from morphlm.pipeline.plan import Arm, Inputs, Plan, describe_stages, make_plan
 from morphlm.pipeline.stages import Stage
 from morphlm.recipe import Layers
+from morphlm.report.comparison import grouped
 from morphlm.settings import MODEL_NAMES, BertSettings, Recipe
 
 _MOST_TRIALS = 10_000
@@ -88,10 +89,8 @@ def make_sweep(layers: Layers) -> Sweep:
         plan = make_plan(layers.recipe(choice), inputs=inputs)
         for arm in plan.arms:  # a key of one model makes no new trial of another
             found.setdefault(arm.model.key, Trial(plan, arm, choice))
-    fields: dict[tuple[str, ...], list[Trial]] = {}
-    for trial in found.values():
-        fields.setdefault(trial.field[:2], []).append(trial)
-    return Sweep(recipe, [_labelled(t, peers) for peers in fields.values() for t in peers])
+    by_arm = grouped(found.values(), lambda trial: trial.field[:2])
+    return Sweep(recipe, [_labelled(t, peers) for peers in by_arm for t in peers])
 
 
 def _labelled(trial: Trial, peers: list[Trial]) -> Trial:
