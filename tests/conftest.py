@@ -1,6 +1,7 @@
 import io
 import os
 import sys
+import uuid
 from types import SimpleNamespace
 
 import pytest
@@ -74,3 +75,17 @@ def cli(capsysbinary, monkeypatch):
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    from tests.s3 import serving
+
+    with serving(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3):
+    """A folder of the test's own on that server."""
+    return f"s3://bucket/{uuid.uuid4().hex}"

@@ -1,13 +1,17 @@
 """The one exception that means "bad input"."""
 
+from morphlm.redaction import without_secrets
+
 
 class InputError(Exception):
-    """Something that the user can put right. Commands print it and exit with status 2."""
+    """Something that the user can put right. Commands print it and exit with its `status`."""
+
+    status = 2
 
     def __init__(self, where: str, cause: str, remedy: str) -> None:
+        self.where, self.cause, self.remedy = map(without_secrets, (where, cause, remedy))
         # All three go to `args`, so that the error survives the trip back from a Ray worker.
-        super().__init__(where, cause, remedy)
-        self.where, self.cause, self.remedy = where, cause, remedy
+        super().__init__(self.where, self.cause, self.remedy)
 
     def __str__(self) -> str:
         return f"{self.where}: {self.cause}. {self.remedy}."

@@ -104,7 +104,8 @@ def _choose(
     source: str, layers: Iterable[list[Entry]], marking: MarkingName | None
 ) -> dict[str, Entry]:
     """The entry that decides each key: the last layer's, and within a layer the narrowest."""
-    chosen = {"output": Entry("output", f"runs/{PurePosixPath(source).stem}", source)}
+    name = storage.redacted(source)
+    chosen = {"output": Entry("output", f"runs/{PurePosixPath(name).stem}", name)}
     for layer in layers:
         shared = [entry for entry in layer if entry.key.startswith("train.")]
         _lay(chosen, {f"{model}.{entry.key}": entry for entry in shared for model in MODEL_NAMES})

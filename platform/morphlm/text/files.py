@@ -1,6 +1,5 @@
 """Finding the files that a list of files, folders and globs stands for."""
 
-import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -19,7 +18,7 @@ def find_files(sources: Sequence[str], *, outside: str | None = None) -> list[st
     for source in sources:
         matches = [source]
         if not storage.exists(source):
-            matches = [match for match in _matches(source) if not _is_within(match, excluded)]
+            matches = [x for x in storage.matches(source) if not _is_within(x, excluded)]
         if not matches:
             raise InputError(storage.redacted(source), "no such file or folder", "Check the path")
         found = [file for match in matches for file in _below(match, excluded, ())]
@@ -38,14 +37,6 @@ def _identity(location: str) -> str:
 
 def _is_within(location: str, folder: str | None) -> bool:
     return folder is not None and f"{_identity(location)}/".startswith(f"{folder}/")
-
-
-def _matches(pattern: str) -> list[str]:
-    if storage.is_local(pattern):
-        local = os.path.expanduser(pattern.removeprefix("file://"))
-        return sorted(glob.glob(local, recursive=True))
-    fs, path = storage.filesystem(pattern)
-    return sorted(fs.unstrip_protocol(match) for match in fs.glob(path))
 
 
 def _below(location: str, excluded: str | None, parents: tuple[str, ...]) -> Iterator[str]:

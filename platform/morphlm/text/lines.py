@@ -88,7 +88,7 @@ def read_blocks(location: str | None, size: int = BLOCK_BYTES) -> Iterator[Block
 def is_plain(location: str) -> bool:
     """Whether `read_range` can read the file: a compressed one has to be read from its start."""
     with storage.reading(location) as file:
-        return not file.read(8).startswith((*_COMPRESSED, *_UNREADABLE))
+        return file.seekable() and not file.read(8).startswith((*_COMPRESSED, *_UNREADABLE))
 
 
 def read_range(location: str, start: int, end: int, size: int = BLOCK_BYTES) -> Iterator[Block]:

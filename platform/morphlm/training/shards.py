@@ -1,6 +1,7 @@
 """Token shards, copied to a node once and memory-mapped by all of its ranks."""
 
 import shutil
+import socket
 import tempfile
 import uuid
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from morphlm import storage
 from morphlm.arrays import offsets_of
 from morphlm.subwords.tokens import Tokens
 from morphlm.tables import read_table
@@ -26,6 +28,8 @@ def map_shards(shards: Sequence[str], ranks: Ranks) -> Tokens:
             for name, dtype in (("ids", np.int32), ("starts", bool), ("offsets", np.int64))
         )
         ranks.wait_for_all()
+    except OSError as error:
+        raise storage.unwritable(f"{folder.parent} on {socket.gethostname()}", error) from None
     finally:
         # A mapping outlives its file, so a worker killed later leaves nothing behind.
         if ranks.rank_on_node == 0:
@@ -39,7 +43,7 @@ def _unpack(shards: Sequence[str], folder: Path) -> None:
     with (folder / "ids").open("wb") as ids, (folder / "starts").open("wb") as word_starts:
         for shard in shards:
             tokens = Tokens.from_table(read_table(shard))
-            tokens.ids.tofile(ids)
-            tokens.word_starts.tofile(word_starts)
+            ids.write(tokens.ids.tobytes())  # `tofile` does not say why it fails
+            word_starts.write(tokens.word_starts.tobytes())
             lengths.append(tokens.lengths)
-    offsets_of(np.concatenate(lengths)).tofile(folder / "offsets")
+    (folder / "offsets").write_bytes(offsets_of(np.concatenate(lengths)).tobytes())

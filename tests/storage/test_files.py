@@ -1,3 +1,4 @@
+import os
 import pickle
 import uuid
 
@@ -8,8 +9,10 @@ from morphlm import InputError, storage
 from morphlm.tables import read_table, write_table
 
 
-@pytest.fixture(params=["disk", "uri"])
+@pytest.fixture(params=["disk", "uri", "s3"])
 def folder(request, tmp_path):
+    if request.param == "s3":
+        return request.getfixturevalue("bucket") + "/a [1]* ä"
     return str(tmp_path / "a [1]*") if request.param == "disk" else f"memory://{uuid.uuid4().hex}"
 
 
@@ -20,20 +23,41 @@ def test_files_are_written_listed_and_removed(folder):
     assert storage.sizes(storage.join(folder, "b")) == {"c": 3}
     assert storage.read_json(storage.join(folder, "a"), 1)["word"] == "pää"
     storage.remove(folder)
-    assert not storage.exists(folder)
+    assert storage.sizes(folder) == {}
+    assert not storage.exists(folder) or "s3:" in folder  # SeaweedFS keeps a folder for a while
 
 
-def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
-    (tmp_path / "a").write_text("old")
+def test_a_folder_is_not_confused_with_one_whose_name_goes_on(folder):
+    for name in ("a/1", "ab/2"):
+        storage.write_bytes(storage.join(folder, name), b"")
+    assert storage.sizes(storage.join(folder, "a")) == {"1": 0}
+    storage.remove(storage.join(folder, "a"))
+    assert storage.sizes(folder) == {"ab/2": 0}
+
+
+def test_a_large_file_is_read_in_order_and_at_any_place(folder):
+    data, location = os.urandom(3_000_000), storage.join(folder, "large")
+    with storage.writing(location) as file:
+        file.write(data)
+    with storage.reading(location) as file:
+        assert b"".join(iter(lambda: file.read(70_001), b"")) == data
+        for start in (2_999_990, 5, 1_000_000):
+            file.seek(start)
+            assert file.read(100) == data[start : start + 100]
+
+
+def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(folder):
+    location = storage.join(folder, "a")
+    storage.write_bytes(location, b"old")
 
     def write():
-        with storage.writing(str(tmp_path / "a")) as file:
+        with storage.writing(location) as file:
             file.write(b"new")
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         write()
-    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"a": "old"}
+    assert (storage.names(folder), storage.read_bytes(location)) == (["a"], b"old")
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -1,0 +1,88 @@
+"""A real S3 server on loopback: SeaweedFS, with a key that is good for one bucket."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+from contextlib import contextmanager, suppress
+
+import boto3
+import botocore
+import pytest
+
+from tests.cluster.support import free_port, wait_until
+
+BUCKET = "bucket"
+_SERVICES = ("master", "volume", "filer", "s3")
+
+
+class Server:
+    def __init__(self, folder, address):
+        self._folder, self._process = folder, None
+        ports = {f"{x}.port{kind}": free_port() for x in _SERVICES for kind in ("", ".grpc")}
+        self.secret = f"{secrets.token_hex(10)}/{secrets.token_hex(10)}"
+        self.env = {
+            "AWS_ENDPOINT_URL": f"http://{address}:{ports['s3.port']}",
+            "AWS_ACCESS_KEY_ID": "tests",
+            "AWS_SECRET_ACCESS_KEY": self.secret,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        rights = {"admin": ["Admin"], "tests": [f"{x}:{BUCKET}" for x in ("Read", "Write", "List")]}
+        users = [
+            {"name": x, "credentials": [{"accessKey": x, "secretKey": self.secret}], "actions": may}
+            for x, may in rights.items()
+        ]
+        (folder / "s3.json").write_text(json.dumps({"identities": users}))
+        options = {"dir": folder, "ip": "127.0.0.1", "s3.ip.bind": address, **ports}
+        options |= {"s3.config": folder / "s3.json", "s3.port.iceberg": 0}
+        options |= {"master.telemetry": "false", "master.electionTimeout": "1s"}
+        options |= {"master.volumeSizeLimitMB": 256, "volume.max": 32, "volume.minFreeSpace": 0}
+        self._command = ["weed", "server", "-s3", *(f"-{k}={v}" for k, v in options.items())]
+        self.client = boto3.client(
+            "s3",
+            "us-east-1",
+            endpoint_url=self.env["AWS_ENDPOINT_URL"],
+            aws_access_key_id="admin",
+            aws_secret_access_key=self.secret,
+            config=botocore.config.Config(retries={"total_max_attempts": 1}),
+        )
+
+    def start(self):
+        env = {"PATH": os.environ["PATH"]}  # it would make an administrator of our key
+        with (self._folder / "log").open("a") as log:
+            options = {"cwd": self._folder, "env": env, "start_new_session": True}
+            self._process = subprocess.Popen(self._command, stdout=log, stderr=log, **options)
+        wait_until(self._takes_a_file, "SeaweedFS", 120)
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def _takes_a_file(self):
+        assert self._process.poll() is None, (self._folder / "log").read_text()
+        with suppress(botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):
+            if not self.client.list_buckets()["Buckets"]:
+                self.client.create_bucket(Bucket=BUCKET)
+            return self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"x" * 4096)
+        return None
+
+
+@contextmanager
+def serving(folder, address="127.0.0.1"):
+    """While it lasts, `s3://` means this server, here and in the processes that we start."""
+    if not shutil.which("weed"):
+        missing = "SeaweedFS's `weed` is not on PATH; .ci/run shows how to install it"
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(missing)
+    server = Server(folder, address)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in server.env.items():
+            patch.setenv(name, value)
+        try:
+            server.start()
+            yield server
+        finally:
+            server.kill()
