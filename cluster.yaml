@@ -43,6 +43,7 @@ available_node_types:
     max_workers: 4
     priority: 1  # before on-demand, if both are allowed
     resources: &gpu_resources {CPU: 8, GPU: 1}
+    labels: &gpu_labels {morphlm/gpu-only: "true"}  # work that needs no GPU never launches one
     node_config:
       <<: *worker
       InstanceType: &gpu_instance g6e.2xlarge  # an L40S with 48 GB
@@ -52,6 +53,7 @@ available_node_types:
     min_workers: 0
     max_workers: 0  # to do without spot, exchange this limit and gpu_spot's
     resources: *gpu_resources
+    labels: *gpu_labels
     node_config:
       <<: *worker
       InstanceType: *gpu_instance

@@ -70,6 +70,7 @@ spec:
                   limits: {cpu: "14", memory: 52Gi}
 
       - groupName: gpu
+        labels: {morphlm/gpu-only: "true"}  # work that needs no GPU never launches one
         replicas: 0
         minReplicas: 0
         maxReplicas: 4

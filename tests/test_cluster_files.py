@@ -148,6 +148,10 @@ def test_workers_scale_from_zero_and_the_head_does_no_work(config):
     assert any(m.count and m.cpus and not m.gpus for m in launchable(config))
 
 
+def test_gpu_nodes_are_kept_for_gpu_work(config):
+    assert all(machines.is_gpu_only == bool(machines.gpus) for machines in launchable(config))
+
+
 def test_nothing_is_left_running(aws, rayjob):
     assert aws["provider"]["cache_stopped_nodes"] is False
     assert rayjob["shutdownAfterJobFinishes"] is True

@@ -253,6 +253,8 @@ class Recipe(Settings):
     workers: Operational[Range] = (1, 1)
     cpus_per_worker: Operational[PositiveInt | None] = None
     device: Operational[Device] = "auto"
+    max_gpus: Operational[PositiveInt | None] = None
+    max_hours: Operational[PositiveFloat | None] = None
     wait_seconds: Operational[PositiveFloat] = 900
     block_bytes: Operational[Annotated[int, Field(ge=1024, le=1 << 29)]] = 1 << 24
     tracking_uri: Operational[Location | None] = None

@@ -135,10 +135,10 @@ class Watched:
 
 
 @contextmanager
-def started(arguments, log, module="morphlm", **options):
+def started(arguments, log, module="morphlm", within=(), **options):
     with log.open("w") as file:
         process = subprocess.Popen(
-            [sys.executable, "-m", module, *map(str, arguments)],
+            [*within, sys.executable, "-m", module, *map(str, arguments)],
             stdin=subprocess.DEVNULL,
             stdout=file,
             stderr=file,
@@ -156,3 +156,14 @@ def started(arguments, log, module="morphlm", **options):
             with suppress(psutil.Error):
                 member.kill()
         process.wait()
+
+
+@contextmanager
+def mlflow_server(folder, port):
+    arguments = ["server", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
+    arguments += [f"--backend-store-uri=sqlite:///{folder}/server.db"]
+    arguments += [f"--artifacts-destination={folder}/artifacts"]
+    env = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with started(arguments, folder / "server.log", "mlflow", env=env, cwd=folder) as process:
+        process.wait_for(lambda: fetch(f"http://127.0.0.1:{port}/health"), "the server")
+        yield process

@@ -5,39 +5,17 @@ import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
-from tests.cluster.support import QUICK, RAY, results, sample_lines
-from tests.support import ROOT, SAMPLE, assert_one_error, morphlm
-
-
-@pytest.fixture(scope="module")
-def checkout(tmp_path_factory):
-    """A checkout that has been worked in, with a corpus of its own."""
-    folder = tmp_path_factory.mktemp("checkout")
-    for name in ("platform", "jobs"):
-        shutil.copytree(ROOT / name, folder / name)
-    shutil.copy(ROOT / ".gitignore", folder)
-    for name in (".venv/lib/torch.so", "runs/demo/model.safetensors"):
-        (folder / name).parent.mkdir(parents=True)
-        (folder / name).write_bytes(os.urandom(5_000_000))
-    (folder / "corpus.txt").write_text("".join(sample_lines(150)), "utf-8")
-    return folder
+from tests.cluster.support import QUICK, results, sample_lines
+from tests.support import SAMPLE, assert_one_error, morphlm
 
 
 def submit(head, checkout, *arguments, script="run"):
-    command = [sys.executable, "-m", RAY, "job", "submit", "--address", head.url]
-    command += ["--working-dir", ".", "--runtime-env", "jobs/runtime_env.yaml"]
-    command += ["--", sys.executable, f"jobs/{script}.py", *arguments]
-    return subprocess.run(
-        command,
-        cwd=checkout,
-        env=os.environ | head.env,
-        capture_output=True,
-        text=True,
-        timeout=900,
-    )
+    with head.job(checkout, script, *arguments) as job:
+        return SimpleNamespace(returncode=job.wait(), stdout=job.output)
 
 
 SETTINGS = ["corpus=corpus.txt", "markings=+m+", "context=stream", *QUICK, "train.steps=20"]
@@ -48,7 +26,7 @@ def job(head, checkout, tmp_path_factory):
     """Two models side by side, with one worker each. Returns the output folder."""
     output = tmp_path_factory.mktemp("job")
     done = submit(head, checkout, "demo", f"output={output}", "workers=1", *SETTINGS)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == 0, done.stdout
     assert "train transformer_xl +m+, bert +m+: done" in done.stdout
     return output
 
@@ -65,7 +43,7 @@ def test_a_submitted_sweep_reuses_a_runs_model_and_gives_the_spread(job, head, c
     output = shutil.copytree(job, tmp_path / "out", ignore=shutil.ignore_patterns("ml*"))
     keys = ["models=transformer_xl", "workers=1", "search=null", "search.seed=[0,1]"]
     done = submit(head, checkout, "demo", f"output={output}", *SETTINGS, *keys, script="sweep")
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == 0, done.stdout
     assert "sweep 1 of 2 trials: done" in done.stdout
     assert "| 2 of 2 |" in (output / "results.md").read_text("utf-8")
     assert len(results(output)) == 4

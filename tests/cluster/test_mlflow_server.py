@@ -2,22 +2,18 @@
 
 import os
 import signal
-from contextlib import contextmanager
 
 from mlflow import MlflowClient
 
-from tests.cluster.support import QUICK, fetch, free_port, last_checkpoint, results, started
-
-
-@contextmanager
-def server(folder, port):
-    arguments = ["server", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
-    arguments += [f"--backend-store-uri=sqlite:///{folder}/server.db"]
-    arguments += [f"--artifacts-destination={folder}/artifacts"]
-    env = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with started(arguments, folder / "server.log", "mlflow", env=env, cwd=folder) as process:
-        process.wait_for(lambda: fetch(f"http://127.0.0.1:{port}/health"), "the server")
-        yield process
+from tests.cluster.support import (
+    QUICK,
+    fetch,
+    free_port,
+    last_checkpoint,
+    mlflow_server,
+    results,
+    started,
+)
 
 
 def test_training_goes_on_without_the_server_and_no_point_is_missing(tmp_path):
@@ -32,7 +28,10 @@ def test_training_goes_on_without_the_server_and_no_point_is_missing(tmp_path):
     ]
     arguments += [f"output={output}", f"tracking_uri={uri}", f"train.steps={steps}"]
     env = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'}  # the server needs the other
-    with server(tmp_path, port) as first, started(arguments, tmp_path / "log", env=env) as run:
+    with (
+        mlflow_server(tmp_path, port) as first,
+        started(arguments, tmp_path / "log", env=env) as run,
+    ):
         run.wait_for(lambda: last_checkpoint(output) >= 100, "training")
         first.look()
         for member in first.alive():
@@ -44,7 +43,7 @@ def test_training_goes_on_without_the_server_and_no_point_is_missing(tmp_path):
 
         # However slowly the server starts, it is back before the run has ended.
         run.process.send_signal(signal.SIGSTOP)
-        with server(tmp_path, port):
+        with mlflow_server(tmp_path, port):
             run.process.send_signal(signal.SIGCONT)
             assert run.wait() == 0, run.output
             client, [row, _] = MlflowClient(uri), results(output)

@@ -14,6 +14,7 @@ from tests.support import SAMPLE
 
 OPERATIONAL = {
     *("output", "workers", "cpus_per_worker", "device", "wait_seconds", "block_bytes"),
+    *("max_gpus", "max_hours"),
     *("tracking_uri", "checkpoint_every", "checkpoint_minutes", "log_every", "rows_at_once"),
     *("recompute", "compile"),
 }

@@ -64,3 +64,24 @@ def test_an_autoscalers_limits_are_read_from_its_configuration():
     assert launchable(config) == CLOUD
     kinds["gpu"]["resources"] = {}
     assert launchable(config) is None
+
+
+@pytest.mark.parametrize(
+    ("workers", "max_gpus", "expected"),
+    [((2, 2), 5, ((2, 2), 2)), ((1, 4), 3, ((1, 3), 1)), ((1, 1), 99, ((1, 1), 4))],
+)
+def test_max_gpus_caps_models_at_once_and_then_workers(workers, max_gpus, expected):
+    capped = place(workers, "cuda", 4, CLOUD).within(max_gpus)
+    assert (capped.workers, capped.models_at_once) == expected
+
+
+def test_max_gpus_below_the_fewest_workers_is_an_error_on_gpus_only():
+    with pytest.raises(InputError, match=r"workers=2: .* max_gpus is 1"):
+        place((2, 2), "cuda", 4, CLOUD).within(1)
+    assert place((2, 2), "cpu", 4, CLOUD).within(1).workers == (2, 2)
+
+
+def test_nodes_kept_for_gpu_work_have_no_room_for_other_work():
+    cluster = [Machines(2, 0), Machines(8, 1, is_gpu_only=True)]
+    assert place((1, 99), "cpu", 1, cluster).workers == (1, 2)
+    assert place((1, 99), "auto", 1, cluster).device == "cuda"

@@ -235,6 +235,6 @@ def test_a_halt_saves_the_step_and_the_run_can_go_on(make_task):
     train(unbroken)
     points = []
     assert worker.train(halted, Ranks(), points.append, lambda: len(points) == 2) is None
-    assert [file.stem for file in checkpoints(halted)] == ["step-000000020"]
+    assert [file.stem for file in checkpoints(halted)] == ["step-000000030"]
     train(halted)
     assert_same_weights(halted, unbroken)

@@ -20,6 +20,8 @@ app = typer.Typer(
 for _command in (
     experiments.run,
     experiments.prepare,
+    experiments.train,
+    experiments.evaluate,
     experiments.sweep,
     experiments.report,
     experiments.ui,
@@ -42,4 +44,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments, prog_name="morphlm")
     except InputError as error:
         console.error(str(error))
-        sys.exit(2)
+        sys.exit(error.status)

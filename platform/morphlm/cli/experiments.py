@@ -1,4 +1,4 @@
-"""`run`, `prepare`, `sweep`, `report` and `ui`."""
+"""`run` and its parts, `sweep`, `report` and `ui`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -98,6 +98,30 @@ def prepare(recipe: RecipeName, overrides: Overrides = None) -> None:
     stages |= {f"text {marking}": stage for marking, stage in plan.marked_text.items()}
     for name, stage in stages.items():
         print(name, storage.redacted(stage.folder), sep="\t")
+
+
+def train(recipe: RecipeName, overrides: Overrides = None) -> None:
+    """Prepare and train without scoring, and print where the models are."""
+    from morphlm.pipeline import experiment
+    from morphlm.recipe import load_recipe, parse_overrides
+    from morphlm.training.task import MODEL_FOLDER
+
+    with _resumable():
+        plan = experiment.train(load_recipe(recipe, parse_overrides(overrides or ())))
+    for arm in plan.arms:
+        print(arm.title, storage.join(storage.redacted(arm.model.folder), MODEL_FOLDER), sep="\t")
+
+
+def evaluate(recipe: RecipeName, overrides: Overrides = None) -> None:
+    """Score the models that the same settings have trained, and write the report."""
+    from morphlm.pipeline import experiment
+    from morphlm.recipe import load_recipe, parse_overrides
+    from morphlm.report import terminal
+
+    settings = load_recipe(recipe, parse_overrides(overrides or ()))
+    with _resumable():
+        terminal.print_results(experiment.evaluate(settings))
+    _point_to(settings.output)
 
 
 def ui(

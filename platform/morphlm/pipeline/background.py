@@ -2,21 +2,28 @@
 
 import queue
 from collections.abc import Callable
-from enum import Enum, auto
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 
 Post = Callable[[Any], bool]
-"""Sends news to the driver, and returns whether the driver has asked the work to halt."""
+"""Sends news, or with `None` only a question, to the driver.
+
+It returns whether the driver has asked the work to halt.
+"""
 
 
-class Workers(Enum):
-    """News from work that has workers of its own."""
+class Arrival(NamedTuple):
+    """News from work that has workers of its own: one of them is up."""
 
-    UP = auto()
-    LOST = auto()
+    node: str
+
+
+class Failure(NamedTuple):
+    """An error as text, which the driver can read without the libraries that raised it."""
+
+    text: str
 
 
 class _Host:
@@ -28,7 +35,8 @@ class _Host:
         return work(partial(_post, ray.get_runtime_context().current_actor))
 
     def post(self, news: Any) -> bool:
-        self._news.put(news)
+        if news is not None:
+            self._news.put(news)
         return self._should_halt
 
     def halt(self) -> None:
@@ -39,9 +47,8 @@ class _Host:
 
 
 def _post(host: Any, news: Any) -> bool:
-    return bool(
-        ray.get(host.post.remote(news))
-    )  # waiting keeps the news in order, and ahead of the result
+    # Waiting keeps the news in order, and ahead of the result.
+    return bool(ray.get(host.post.remote(news)))
 
 
 class Background:
@@ -56,7 +63,7 @@ class Background:
         self._host = host_class.options(max_concurrency=3, **options).remote()
         self._result = self._host.run.remote(work)
         self._asked = self._host.take.remote()
-        self.is_done = False
+        self.is_done = self.is_halting = False
 
     def poll(self, seconds: float) -> list[Any]:
         """Wait that long unless the work ends, and return the news since the last call."""
@@ -71,10 +78,10 @@ class Background:
     def result(self) -> Any:
         return ray.get(self._result)
 
-    def halt(self, seconds: float) -> None:
-        """Ask the work to end, and give it that long."""
+    def halt(self) -> None:
+        """Ask the work to end."""
         self._host.halt.remote()
-        ray.wait([self._result], timeout=seconds)
+        self.is_halting = True
 
     def close(self) -> None:
         ray.kill(self._host)

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,11 +11,16 @@ import ray
 import yaml
 
 from morphlm import console
+from morphlm.pipeline.interruptions import heed
 from morphlm.pipeline.resources import Machines, Placement, launchable, place
 from morphlm.settings import Recipe
 
 
 def find_placement(recipe: Recipe, models: int, embedded: bool) -> Placement:
+    return _uncapped(recipe, models, embedded).within(recipe.max_gpus)
+
+
+def _uncapped(recipe: Recipe, models: int, embedded: bool) -> Placement:
     machines = _alive() if embedded else _limits()
     if machines is not None:
         return place(recipe.workers, recipe.device, models, machines, recipe.cpus_per_worker)
@@ -26,7 +32,7 @@ def find_placement(recipe: Recipe, models: int, embedded: bool) -> Placement:
 
 
 def _alive() -> list[Machines]:
-    return [Machines.of(node["Resources"]) for node in ray.nodes() if node["Alive"]]
+    return [Machines.of(x["Resources"], 1, x["Labels"]) for x in ray.nodes() if x["Alive"]]
 
 
 def _limits() -> list[Machines] | None:
@@ -65,6 +71,12 @@ def _gets_a_gpu(seconds: float) -> bool:
         return True
     console.note(f"waiting up to {seconds:g} s to see if a GPU can be had; device=cpu skips this")
     request = ray.remote(num_cpus=0, num_gpus=1)(lambda: None).remote()
-    granted = bool(ray.wait([request], timeout=seconds)[0])
-    ray.cancel(request)
-    return granted
+    deadline = time.monotonic() + seconds
+    try:
+        while time.monotonic() < deadline:
+            if ray.wait([request], timeout=1)[0]:
+                return True
+            heed()
+    finally:
+        ray.cancel(request)
+    return False

@@ -17,6 +17,7 @@ import psutil
 
 from morphlm import console
 from morphlm.errors import InputError
+from morphlm.redaction import without_secrets
 
 # Without these, Ray listens on the machine's own address and reports to its makers.
 LOOPBACK = {
@@ -66,7 +67,7 @@ def summary_of(error: BaseException) -> str:
     """One line. Ray's errors end with the line that was raised first."""
     if found := _bad_input_in(error):
         return str(found)
-    lines = str(error).strip().splitlines()
+    lines = without_secrets(str(error)).strip().splitlines()
     return f"{type(error).__name__}: {lines[-1] if lines else ''}"
 
 

@@ -9,6 +9,7 @@ import ray.data
 from morphlm import console, storage
 from morphlm.pipeline.plan import Arm
 from morphlm.pipeline.resources import Placement
+from morphlm.pipeline.tasks import dataset_of
 from morphlm.scoring.totals import Totals
 from morphlm.tables import read_table, write_table
 from morphlm.training.task import MODEL_FOLDER
@@ -33,9 +34,7 @@ def evaluate(arm: Arm, placement: Placement) -> None:
     model_dir = storage.join(arm.model.folder, MODEL_FOLDER)
     # An idle worker process would keep its GPU memory while the next model trains.
     on_gpu: dict[str, Any] = {"num_gpus": 1, "max_calls": 1} if placement.gpus else {}
-    rows = ray.data.from_items(
-        [{"id": task} for task in range(tasks)], override_num_blocks=tasks
-    ).map(
+    rows = dataset_of([{"id": task} for task in range(tasks)], placement).map(
         partial(_score, model_dir, placement, [in_all[task::tasks] for task in range(tasks)]),
         compute=ray.data.TaskPoolStrategy(size=workers),
         num_cpus=placement.cpus,

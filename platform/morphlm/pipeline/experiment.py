@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from morphlm import console, storage
 from morphlm.errors import InputError
 from morphlm.pipeline import cluster
+from morphlm.pipeline.interruptions import time_limit
+from morphlm.pipeline.lease import Lease
 from morphlm.pipeline.plan import Arm, Plan, make_plan
 from morphlm.pipeline.resources import Placement
 from morphlm.report.results import Row
@@ -21,45 +23,74 @@ if TYPE_CHECKING:
 
 def prepare(recipe: Recipe) -> Plan:
     """Corpus to token shards, with its statistics."""
-    plan = _announce(recipe, train=False)
-    from morphlm.pipeline.record import recording
+    with time_limit(recipe.max_hours):
+        plan = _announce(recipe, train=False)
+        from morphlm.pipeline.record import recording
 
-    with (
-        nullcontext() if plan.is_finished() else cluster.connect(),
-        recording(plan.recipe, plan.output) as record,
-    ):
-        prepare_stages(plan)
-        record.prepared(plan)
+        with (
+            nullcontext() if plan.is_finished() else cluster.connect(),
+            recording(plan.recipe, plan.output) as record,
+        ):
+            prepare_stages(plan, record.lease)
+            record.prepared(plan)
     return plan
+
+
+def train(recipe: Recipe) -> Plan:
+    """Prepare, then train each model under each marking."""
+    with time_limit(recipe.max_hours):
+        plan = _announce(recipe, train=True, scores=False)
+        _carry_out(plan, scores=False)
+    return plan
+
+
+def evaluate(recipe: Recipe) -> list[Row]:
+    """Score models that are trained already. Asked for one that is not, it spends nothing."""
+    with time_limit(recipe.max_hours):
+        plan = _announce(recipe, train=True)
+        for arm in plan.arms:
+            if not arm.model.is_finished():
+                raise InputError(
+                    storage.redacted(recipe.output),
+                    f"has no trained {arm.title} with these settings",
+                    "Give the settings that it was trained with, or train it first",
+                )
+        return _carry_out(plan, scores=True)
 
 
 def run(recipe: Recipe) -> list[Row]:
     """Prepare, then train and score each model under each marking."""
-    plan = _announce(recipe, train=True)
+    with time_limit(recipe.max_hours):
+        return _carry_out(_announce(recipe, train=True), scores=True)
+
+
+def _carry_out(plan: Plan, *, scores: bool) -> list[Row]:
     from morphlm.pipeline.record import recording
 
+    left = [a for a in plan.arms if (a.unscored() if scores else not a.model.is_finished())]
     with ExitStack() as stack:
         placement = None
-        if not plan.is_finished():
+        if left or not plan.is_prepared():
             embedded = stack.enter_context(cluster.connect())
             from morphlm.pipeline.capacity import find_placement
 
-            untrained = sum(not arm.model.is_finished() for arm in plan.arms)
-            placement = find_placement(recipe, untrained, embedded)
+            untrained = sum(not arm.model.is_finished() for arm in left)
+            placement = find_placement(plan.recipe, untrained, embedded) if left else None
         record = stack.enter_context(recording(plan.recipe, plan.output))
-        prepare_stages(plan)
+        prepare_stages(plan, record.lease)
         record.prepared(plan)
 
-        left = [arm for arm in plan.arms if arm.unscored()]
-        rows = {arm.title: record.scored(arm) for arm in plan.arms if arm not in left}
+        rows = {arm.title: record.scored(arm) for arm in plan.arms if scores and arm not in left}
         while placement and left:
             arms, left = left[: placement.models_at_once], left[placement.models_at_once :]
-            _train(arms, plan, placement, record)
-            for arm in arms:
-                score(arm, plan, placement)
-                rows[arm.title] = record.scored(arm)
-        record.report()
-    return [row for arm in plan.arms for row in rows[arm.title]]
+            with record.lease.holding([arm.model.path for arm in arms]):
+                _train(arms, plan, placement, record)
+                for arm in arms if scores else ():
+                    score(arm, plan, placement)
+                    rows[arm.title] = record.scored(arm)
+        if scores:
+            record.report()
+    return [row for arm in plan.arms for row in rows.get(arm.title, ())]
 
 
 def check_output(recipe: Recipe) -> None:
@@ -71,16 +102,21 @@ def check_output(recipe: Recipe) -> None:
         )
 
 
-def _announce(recipe: Recipe, *, train: bool) -> Plan:
+def _announce(recipe: Recipe, *, train: bool, scores: bool = True) -> Plan:
     check_output(recipe)
     plan = make_plan(recipe, train=train)
-    console.note(plan.describe())
+    console.note(plan.describe(scores=scores))
     return plan
 
 
-def prepare_stages(plan: Plan) -> None:
-    if plan.is_prepared():
-        return
+def prepare_stages(plan: Plan, lease: Lease) -> None:
+    if left := [stage.path for _, stage in plan.preparation() if not stage.is_finished()]:
+        with lease.holding(left):
+            if not plan.is_prepared():  # by the job that we waited for
+                _prepare(plan)
+
+
+def _prepare(plan: Plan) -> None:
     from morphlm.pipeline import checks, lexicon, marked_text, sentences, statistics, tokens
 
     unread = [text for text in plan.texts if not text.stage.is_finished()]
@@ -88,30 +124,33 @@ def prepare_stages(plan: Plan) -> None:
     if plan.given_lexicon and not plan.lexicon.is_finished():
         files.append(plan.given_lexicon.location)
     checks.check_cluster(plan.output, plan.recipe.wait_seconds, files)
-    for text in unread:
-        sentences.read_sentences(text, plan.recipe)
-    if not plan.lexicon.is_finished():
-        lexicon.make_lexicon(plan)
-    if markings := [name for name, stage in plan.tokens.items() if not stage.is_finished()]:
-        tokens.segment(plan, markings)
-    if markings := [name for name, stage in plan.marked_text.items() if not stage.is_finished()]:
-        marked_text.write_marked_text(plan, markings)
-    if not plan.statistics.is_finished():
-        statistics.gather_statistics(plan)
+    with checks.supplied(plan.recipe.wait_seconds):
+        for text in unread:
+            sentences.read_sentences(text, plan.recipe)
+        if not plan.lexicon.is_finished():
+            lexicon.make_lexicon(plan)
+        if markings := [name for name, x in plan.tokens.items() if not x.is_finished()]:
+            tokens.segment(plan, markings)
+        if markings := [name for name, x in plan.marked_text.items() if not x.is_finished()]:
+            marked_text.write_marked_text(plan, markings)
+        if not plan.statistics.is_finished():
+            statistics.gather_statistics(plan)
 
 
 def check_nodes(arms: list[Arm], plan: Plan, placement: Placement) -> None:
     from morphlm.pipeline import checks
 
-    inputs, seconds = [arm.init for arm in arms if arm.init], plan.recipe.wait_seconds
-    checks.check_cluster(plan.output, seconds, inputs, placement.cpus, placement.gpus)
+    inputs = [storage.join(arm.init, "config.json") for arm in arms if arm.init]
+    checks.check_cluster(plan.output, plan.recipe.wait_seconds, inputs, placement)
 
 
 def score(arm: Arm, plan: Plan, placement: Placement) -> None:
-    from morphlm.pipeline import evaluate
+    from morphlm.pipeline import checks, evaluate
 
-    check_nodes([arm], plan, placement)
-    evaluate.evaluate(arm, placement)
+    if arm.unscored():
+        check_nodes([arm], plan, placement)
+        with checks.supplied(plan.recipe.wait_seconds, placement):
+            evaluate.evaluate(arm, placement)
 
 
 def _train(arms: list[Arm], plan: Plan, placement: Placement, record: "Record") -> None:

@@ -1,17 +1,21 @@
 """Stage two, in one task: word counts to a morph lexicon."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import ray
 
 from morphlm import console, storage
 from morphlm.errors import InputError
-from morphlm.pipeline import word_counts
+from morphlm.pipeline import retries, word_counts
 from morphlm.pipeline.background import Background, Post
+from morphlm.pipeline.interruptions import heed
 from morphlm.pipeline.plan import Plan
+from morphlm.pipeline.resources import ONE_CPU
 from morphlm.settings import Recipe
 from morphlm.subwords.learning import learner
 from morphlm.subwords.lexicon import Lexicon
@@ -26,19 +30,32 @@ def make_lexicon(plan: Plan) -> None:
     work = partial(
         _make, shards, recipe, recipe.lexicon and storage.absolute(recipe.lexicon), stage.folder
     )
-    with (
-        console.progress(plan.lexicon_title) as update,
-        closing(Background(work, num_cpus=1)) as job,
-    ):
-        while not job.is_done:
-            for progress in job.poll(1):
-                update(*progress)
-        summary = job.result()
+    with console.progress(plan.lexicon_title) as update:
+        summary = _follow(work, update)
         if given:
             given.check_unchanged()
     save_settings(stage.folder, recipe.normalize)
     stage.finish(summary)
     learner.report(summary, recipe.subwords)
+
+
+def _follow(work: Callable[[Post], dict[str, Any]], update: console.Update) -> dict[str, Any]:
+    for retries_left in reversed(range(retries.FAULTS + 1)):
+        try:
+            with closing(Background(work, **ONE_CPU.task_options)) as job:
+                while not job.is_done:
+                    heed()
+                    for progress in job.poll(1):
+                        update(*progress)
+                return dict(job.result())
+        except ray.exceptions.RayActorError:
+            if retries_left:
+                console.warn("the lexicon lost its worker; starting it again")
+    raise InputError(
+        "the lexicon",
+        f"lost its worker {retries.FAULTS + 1} times",
+        "Use machines with more memory, or raise subwords.min_count",
+    )
 
 
 def _make(

@@ -103,15 +103,15 @@ class Plan:
             yield f"write text {marking}", stage
         yield "statistics", self.statistics
 
-    def stages(self) -> Iterator[tuple[str, Stage]]:
+    def stages(self, *, scores: bool = True) -> Iterator[tuple[str, Stage]]:
         yield from self.preparation()
         for arm in self.arms:
             yield f"train {arm.title}", arm.model
-            for split, (_, stage) in arm.scores.items():
+            for split, (_, stage) in arm.scores.items() if scores else ():
                 yield f"score {arm.title} {split}", stage
 
-    def describe(self) -> str:
-        return describe_stages(self.stages())
+    def describe(self, *, scores: bool = True) -> str:
+        return describe_stages(self.stages(scores=scores))
 
 
 def describe_stages(stages: Iterable[tuple[str, Stage]], sweep: str | None = None) -> str:

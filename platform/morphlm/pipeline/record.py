@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from morphlm import console, storage
 from morphlm.errors import InputError
+from morphlm.pipeline.interruptions import OutOfTime
+from morphlm.pipeline.lease import RECORDS, Lease, leasing
 from morphlm.pipeline.plan import Arm, Plan
 from morphlm.recipe import describe
 from morphlm.report.archive import Trained
@@ -28,7 +30,8 @@ class _Training:
 
 
 class Record:
-    def __init__(self, output: str, tracker: Tracker, parent: Run) -> None:
+    def __init__(self, output: str, lease: Lease, tracker: Tracker, parent: Run) -> None:
+        self.lease = lease
         self._output, self._tracker, self._parent = output, tracker, parent
         self._children: dict[str, Run] = {}
         self._open: dict[str, _Training] = {}
@@ -66,6 +69,10 @@ class Record:
         attempt.save(arm.model.folder)
         self.mirror(arm)
 
+    def failed(self, arm: Arm, reason: str) -> None:
+        with suppress(InputError):  # a full disk may be the reason, and that is the error to give
+            self.ended(arm, "failed", reason)
+
     def scored(self, arm: Arm) -> list[Row]:
         """Put an arm in the results. Its stages are all finished, now or by an earlier run."""
         self.mirror(arm)
@@ -78,7 +85,8 @@ class Record:
             {**names, "split": split, **stage.summary(), **where}
             for split, (_, stage) in arm.scores.items()
         ]
-        add_results(self._output, rows)
+        with self.lease.holding([RECORDS]):
+            add_results(self._output, rows)
         self._parent.untag_children("in_results", names)
         run.tag({"in_results": "true"})
         return rows
@@ -109,43 +117,59 @@ class Record:
         from morphlm.report.files import write_report  # matplotlib loads slowly
 
         try:
-            files = write_report([self._output], self._output)
+            with self.lease.holding([RECORDS]):
+                files = write_report([self._output], self._output)
         except InputError as error:  # the results are safe, and the run has not failed
             console.warn(f"no report was written. {error}")
             return
         for name, text in files.items():
             self._parent.attach(name, text)
 
-    def end_all(self, status: Status) -> None:
-        for training in list(self._open.values()):
-            self.ended(training.arm, status)
+    def close(self, status: Status) -> None:
+        if self.lease.is_lost:  # the records are another job's now
+            return
+        is_last = True
+        try:
+            for training in list(self._open.values()):
+                self.ended(training.arm, status)
+            self.lease.close()
+            if is_last := self.lease.is_alone():
+                update_identity(self._output, status=status)
+        except Exception as error:  # it must not hide the error that ended the run
+            console.warn(f"the run's end was not recorded in its folder ({error})")
+        if is_last:
+            self._parent.end_children(status.upper())
+            self._parent.end(status.upper())
 
 
 @contextmanager
 def recording(recipe: Recipe, output: str) -> Iterator[Record]:
-    """On leaving, whatever is still open gets its true status."""
+    """On leaving, whatever is still open gets its true status.
+
+    Jobs that run into one output at the same time share its MLflow run, which the last one ends.
+    """
     read_results(output)  # a file that we could not add to is refused now, not after training
     text = describe(recipe)
-    key = update_identity(output)["id"]
-    with Tracker(choose_store(recipe.tracking_uri, output)) as tracker:
-        parent = tracker.parent(key, name_of(output))
-        update_identity(output, recipe=text, status="running")
+    with leasing(output, recipe.wait_seconds) as lease, ExitStack() as stack:
+        with lease.holding([RECORDS]):
+            key = update_identity(output)["id"]
+            tracker = stack.enter_context(Tracker(choose_store(recipe.tracking_uri, output)))
+            parent = tracker.parent(key, name_of(output))
+            update_identity(output, recipe=text, status="running")
+        if url := tracker.url_of(parent):
+            console.note(f"MLflow run: {url}")
         parent.start()
-        parent.end_children("KILLED")  # those of a driver that was killed outright
+        if lease.is_alone():
+            parent.end_children("KILLED")  # those of a driver that was killed outright
         parent.tag({"output": storage.redacted(output)})
         parent.attach("recipe.yaml", text)
-        record = Record(output, tracker, parent)
+        record = Record(output, lease, tracker, parent)
         status: Status = "finished"
         try:
             yield record
         except BaseException as error:
-            status = "failed" if isinstance(error, Exception) else "killed"
+            is_fault = isinstance(error, Exception) and not isinstance(error, OutOfTime)
+            status = "failed" if is_fault else "killed"
             raise
         finally:
-            try:
-                record.end_all(status)
-                update_identity(output, status=status)
-            except Exception as error:  # it must not hide the error that ended the run
-                console.warn(f"the run's end was not recorded in its folder ({error})")
-            parent.end_children(status.upper())
-            parent.end(status.upper())
+            record.close(status)

@@ -1,13 +1,15 @@
 """What a cluster has or can launch, and how to place a recipe's workers on it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from morphlm.errors import InputError
 from morphlm.settings import Device
 
 _MOST_THREADS = 8  # a worker gains little from more
+GPU_LABEL = "morphlm/gpu-only"
+"""Set to `true` on a node, it keeps away work that needs no GPU, and so is not launched for it."""
 
 
 @dataclass(frozen=True)
@@ -17,10 +19,17 @@ class Machines:
     cpus: int
     gpus: int
     count: int = 1
+    is_gpu_only: bool = False
 
     @classmethod
-    def of(cls, resources: Mapping[str, float], count: int = 1) -> Self:
-        return cls(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)), count)
+    def of(cls, resources: Mapping[str, float], count: int, labels: Mapping[str, str]) -> Self:
+        cpus, gpus = (int(resources.get(name, 0)) for name in ("CPU", "GPU"))
+        return cls(cpus, gpus, count, labels.get(GPU_LABEL) == "true")
+
+    def room(self, cpus: int, on_gpus: bool) -> int:
+        """For how many workers of so many CPUs."""
+        limit = self.gpus if on_gpus else 0 if self.is_gpu_only else self.cpus
+        return self.count * min(self.cpus // cpus, limit)
 
 
 def launchable(config: Mapping[str, Any]) -> list[Machines] | None:
@@ -31,7 +40,7 @@ def launchable(config: Mapping[str, Any]) -> list[Machines] | None:
             return None
         is_head = name == config.get("head_node_type")
         count = min(most, kind.get("max_workers", 0 if is_head else most)) + is_head
-        machines.append(Machines.of(kind["resources"], count))
+        machines.append(Machines.of(kind["resources"], count, kind.get("labels", {})))
     return machines or None
 
 
@@ -46,6 +55,32 @@ class Placement:
     @property
     def gpus(self) -> int:
         return int(self.device == "cuda")
+
+    @property
+    def resources(self) -> dict[str, float]:
+        return {"CPU": self.cpus, "GPU": 1} if self.gpus else {"CPU": self.cpus}
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {} if self.gpus else {GPU_LABEL: "!true"}
+
+    @property
+    def task_options(self) -> dict[str, Any]:
+        return {"num_cpus": self.cpus, "num_gpus": self.gpus, "label_selector": self.labels}
+
+    def within(self, max_gpus: int | None) -> Self:
+        """Fewer models at once, and then fewer workers for each."""
+        if not (self.gpus and max_gpus):
+            return self
+        least, most = self.workers[0], min(self.workers[1], max_gpus)
+        if least > max_gpus:
+            cause = f"each worker needs a GPU, and max_gpus is {max_gpus}"
+            raise InputError(f"workers={least}", cause, "Lower workers, or raise max_gpus")
+        at_once = min(self.models_at_once, max_gpus // most)
+        return replace(self, workers=(least, most), models_at_once=at_once)
+
+
+ONE_CPU = Placement("cpu", (1, 1), cpus=1, models_at_once=1)
 
 
 def place(
@@ -62,7 +97,7 @@ def place(
     on_gpus = device == "cuda" or (device == "auto" and any(m.gpus and m.count for m in cluster))
 
     def room(cpus: int) -> int:
-        return sum(m.count * min(m.cpus // cpus, m.gpus if on_gpus else m.cpus) for m in cluster)
+        return sum(machines.room(cpus, on_gpus) for machines in cluster)
 
     least = workers[0]
     if room(1) < least:

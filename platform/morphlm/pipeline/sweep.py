@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from morphlm import console, storage
 from morphlm.errors import InputError
 from morphlm.pipeline import cluster, experiment
+from morphlm.pipeline.interruptions import time_limit
+from morphlm.pipeline.lease import RECORDS
 from morphlm.pipeline.plan import Arm
 from morphlm.pipeline.record import Record, recording
 from morphlm.pipeline.resources import Placement
@@ -21,6 +23,11 @@ BEST_FOLDER = "best"
 
 
 def sweep(layers: Layers) -> list[Row]:
+    with time_limit(layers.recipe().max_hours):
+        return _sweep(layers)
+
+
+def _sweep(layers: Layers) -> list[Row]:
     experiment.check_output(layers.recipe())
     plan = make_sweep(layers)
     console.note(plan.describe())
@@ -33,9 +40,12 @@ def sweep(layers: Layers) -> list[Row]:
             placement = find_placement(plan.recipe, len(_undecided(plan)), embedded)
         record = stack.enter_context(recording(plan.recipe, plan.output))
         for one in plan.plans:
-            experiment.prepare_stages(one)
+            experiment.prepare_stages(one, record.lease)
         record.prepared(plan.plans[0])
-        update_identity(plan.output, trials=[trial.arm.model.path for trial in plan.trials])
+        paths = [trial.arm.model.path for trial in plan.trials]
+        stack.enter_context(record.lease.holding(paths))
+        with record.lease.holding([RECORDS]):
+            update_identity(plan.output, trials=paths)
         for trial in _undecided(plan):
             trial.arm.model.reopen()
         _mirror(plan, record)
@@ -45,7 +55,7 @@ def sweep(layers: Layers) -> list[Row]:
 
         rows, winners = [], _winners(plan)
         for trial in winners:
-            if placement and trial.arm.unscored():
+            if placement:
                 experiment.score(trial.arm, trial.plan, placement)
             rows += record.scored(trial.arm)
             recipe = describe(trial.recipe).encode()

@@ -6,6 +6,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 import ray.data
+from ray.data._internal.execution.execution_callback import ExecutionCallback
+
+from morphlm.pipeline.interruptions import heed
+from morphlm.pipeline.resources import ONE_CPU, Placement
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,12 +22,25 @@ def run_each(work: Callable[[Item], Iterable[Result]], items: Sequence[Item]) ->
     the item. One that is run again writes the same files again, so no row is doubled.
     """
     rows = [{"item": pickle.dumps(item)} for item in items]
-    dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
+    dataset = dataset_of(rows, ONE_CPU)
     dataset.context.target_max_block_size = 1  # or results wait for their task to end
     for row in dataset.map_batches(partial(_run, work), batch_size=None).iter_batches(
         batch_size=None
     ):
         yield from map(pickle.loads, row["result"])
+
+
+def dataset_of(rows: list[dict[str, Any]], placement: Placement) -> ray.data.Dataset:
+    """A block for each row. Work on it keeps to the placement's nodes, and can be interrupted."""
+    dataset: ray.data.Dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
+    dataset.context.execution_options.label_selector = placement.labels or None
+    dataset.context.custom_execution_callback_classes.append(_Heeding)
+    return dataset
+
+
+class _Heeding(ExecutionCallback):
+    def on_execution_step(self, executor: object) -> None:
+        heed()
 
 
 def _run(work: Callable[[Any], Iterable[Any]], batch: dict[str, Any]) -> Iterator[dict[str, Any]]:

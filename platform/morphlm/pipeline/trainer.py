@@ -1,15 +1,15 @@
 """One task under Ray Train's DDP: gloo on CPUs, NCCL on GPUs."""
 
+import tempfile
+import time
 from functools import partial
 
 import ray.train
 import torch
-from pyarrow.fs import FSSpecHandler, LocalFileSystem, PyFileSystem
 from ray.train.torch import TorchTrainer
 
-from morphlm import storage
 from morphlm.errors import InputError
-from morphlm.pipeline.background import Post, Workers
+from morphlm.pipeline.background import Arrival, Failure, Post
 from morphlm.pipeline.process_group import torch_config
 from morphlm.pipeline.resources import Placement
 from morphlm.training import worker
@@ -17,48 +17,41 @@ from morphlm.training.curve import Point
 from morphlm.training.ranks import Ranks
 from morphlm.training.task import Task
 
-RESTARTS = 3
-_RAY_FOLDER = "ray"
+_SECONDS_BETWEEN_QUESTIONS = 0.5
 
 
-def fit(task: Task, placement: Placement, post: Post) -> Point:
-    """Posts the state of the workers, the loop's points and warnings, and any `InputError`."""
-    least, most = placement.workers
-    fs, path = storage.filesystem(task.folder)
-    # Ray Train needs a folder, but checkpoints are our own: it can lose its newest to a kill.
-    run_config = ray.train.RunConfig(
-        name=_RAY_FOLDER,
-        storage_path=path,
-        storage_filesystem=(
-            LocalFileSystem() if storage.is_local(task.folder) else PyFileSystem(FSSpecHandler(fs))
-        ),
-        failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
-        callbacks=[_Lookout(post)],
-    )
+def fit(task: Task, placement: Placement, size: int, post: Post) -> Point | Failure | None:
+    """Returns nothing if it was halted, or if an elastic training did not get `size` workers.
+
+    Posts each worker's arrival, the loop's points and warnings, and any `InputError`.
+    """
+    is_elastic = placement.workers[0] < placement.workers[1]
     scaling_config = ray.train.ScalingConfig(
-        num_workers=least if least == most else (least, most),
+        num_workers=size,
         use_gpu=bool(placement.gpus),
-        resources_per_worker={"CPU": placement.cpus} | ({"GPU": 1} if placement.gpus else {}),
+        resources_per_worker=placement.resources,
+        label_selector=placement.labels or None,
     )
-    trainer = TorchTrainer(
-        partial(_work, task, placement, post),
-        torch_config=torch_config("nccl" if placement.gpus else "gloo"),
-        scaling_config=scaling_config,
-        run_config=run_config,
+    failure_config = ray.train.FailureConfig(
+        max_failures=0, max_preemption_failures=0, controller_failure_limit=0 if is_elastic else -1
     )
-    try:
-        summary: Point = trainer.fit().return_value
-    finally:
-        storage.remove(storage.join(task.folder, _RAY_FOLDER))
+    # Only Ray Train's controller, beside us, uses this folder. Checkpoints are our own, because it
+    # can lose its newest to a kill.
+    with tempfile.TemporaryDirectory(prefix="morphlm-") as folder:
+        trainer = TorchTrainer(
+            partial(_work, task, placement, post),
+            torch_config=torch_config("nccl" if placement.gpus else "gloo"),
+            scaling_config=scaling_config,
+            run_config=ray.train.RunConfig(
+                name="ray", storage_path=folder, failure_config=failure_config
+            ),
+        )
+        try:
+            summary: Point | None = trainer.fit().return_value
+        except ray.train.TrainingFailedError as error:
+            inner = type(getattr(error, "controller_failure", None)).__name__
+            return None if inner.startswith("WorkerGroupStartup") else Failure(str(error))
     return summary
-
-
-class _Lookout(ray.train.UserCallback):  # type: ignore[misc]
-    def __init__(self, post: Post) -> None:
-        self._post = post
-
-    def after_exception(self, run_context: object, worker_exceptions: object) -> None:
-        self._post(Workers.LOST)
 
 
 def _work(task: Task, placement: Placement, post: Post) -> Point | None:
@@ -68,14 +61,19 @@ def _work(task: Task, placement: Placement, post: Post) -> Point | None:
         context.get_world_rank(), context.get_world_size(), context.get_local_rank(), device
     )
     torch.set_num_threads(placement.cpus)
-    should_halt = post(Workers.UP)
+    is_asked, asked_at = post(Arrival(ray.get_runtime_context().get_node_id())), time.monotonic()
 
-    def report(news: Point | str) -> None:
-        nonlocal should_halt
-        should_halt = post(news)
+    def report(news: Point | str | None) -> None:
+        nonlocal is_asked, asked_at
+        is_asked, asked_at = post(news), time.monotonic()
+
+    def should_halt() -> bool:
+        if ranks.leads and time.monotonic() - asked_at > _SECONDS_BETWEEN_QUESTIONS:
+            report(None)
+        return is_asked
 
     try:
-        return worker.train(task, ranks, report, lambda: should_halt)
+        return worker.train(task, ranks, report, should_halt)
     except InputError as error:
         # Raised, it would be tried again to the same end. The driver stops the other ranks, which
         # may be waiting for this one.

@@ -6,7 +6,7 @@ from typing import Any
 from ray import tune
 
 from morphlm.pipeline import cluster
-from morphlm.pipeline.train import Training
+from morphlm.pipeline.training import Training
 from morphlm.training.curve import Point
 
 

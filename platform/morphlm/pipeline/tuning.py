@@ -6,7 +6,8 @@ Tune's own files are temporary: a sweep resumes from the output folder, as a run
 import io
 import tempfile
 from collections.abc import Callable
-from contextlib import closing, redirect_stdout
+from contextlib import closing, redirect_stdout, suppress
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -17,9 +18,10 @@ from morphlm import console
 from morphlm.errors import InputError
 from morphlm.pipeline import cluster
 from morphlm.pipeline.halving import Halving
+from morphlm.pipeline.interruptions import ORDERLY, heed
 from morphlm.pipeline.record import Record
 from morphlm.pipeline.resources import Placement
-from morphlm.pipeline.train import Training
+from morphlm.pipeline.training import Training
 from morphlm.pipeline.trial_actor import News, TrialActor
 from morphlm.pipeline.trials import Sweep, Trial
 
@@ -37,21 +39,36 @@ class _Judge(FIFOScheduler):
     def __init__(self, hear: Callable[[str, News], bool]) -> None:
         super().__init__()
         self._hear, self._trials = hear, list[Any]()
+        self.interruption: InputError | None = None
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
         self._trials.append(trial)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        try:
+            heed()
+        except InputError as error:
+            self.interruption = error  # Tune keeps no more of it than its text
+            raise
         # Not STOP, after which Tune may kill the actor before its training has let go of its CPUs.
         if not self._hear(trial.config["trial"], result["news"]):
             trial.temporary_state.ray_actor.halt.remote()
         return self.CONTINUE
 
+    def halt(self) -> None:
+        console.note("stopping at a checkpoint")
+        calls = [actor.halt.remote() for actor in self._actors()]
+        for call in calls:
+            with suppress(ray.exceptions.RayError):
+                ray.get(call)
+
     def close(self) -> None:
         """After Ctrl-C, Tune leaves its actors running."""
-        for trial in self._trials:
-            if actor := trial.temporary_state.ray_actor:
-                ray.kill(actor)
+        for actor in self._actors():
+            ray.kill(actor)
+
+    def _actors(self) -> list[Any]:
+        return [x for trial in self._trials if (x := trial.temporary_state.ray_actor)]
 
     def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
         self._hear(trial.config["trial"], result["news"])
@@ -100,24 +117,35 @@ class Tuning:
             redirect_stdout(io.StringIO()),  # Ray would warn there of its own many actors
             closing(_Judge(self._hear)) as judge,
         ):
-            tune.Tuner(
+            tuner = tune.Tuner(
                 tune.with_resources(runner, here),
                 param_space={"trial": tune.grid_search(keys)},
-                tune_config=tune.TuneConfig(
-                    scheduler=judge,
-                    max_concurrent_trials=self._sweep.recipe.sweep.at_once
-                    or self._placement.models_at_once,
-                ),
+                tune_config=tune.TuneConfig(scheduler=judge, max_concurrent_trials=self._at_once()),
                 run_config=tune.RunConfig(
                     name="sweep",
                     storage_path=folder,
                     verbose=0,
                     checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 ),
-            ).fit()
+            )
+            try:
+                tuner.fit()
+            except BaseException as error:
+                if isinstance(judge.interruption or error, ORDERLY):
+                    judge.halt()
+                if judge.interruption:
+                    raise judge.interruption from None
+                raise
         if unheard := [key for key in keys if key not in self._ended]:
             cause = f"Ray Tune ended with {len(unheard)} trials undone"
             raise InputError("sweep", cause, "Run the same command again")
+
+    def _at_once(self) -> int:
+        recipe = self._sweep.recipe
+        wanted = recipe.sweep.at_once or self._placement.models_at_once
+        return (
+            replace(self._placement, models_at_once=wanted).within(recipe.max_gpus).models_at_once
+        )
 
     def _hear(self, key: str, news: News) -> bool:
         """Returns whether the trial goes on."""
@@ -145,7 +173,7 @@ class Tuning:
         self._ended.add(trial.key)
         self._done.pop(trial.key, None)
         if error:
-            self._record.ended(trial.arm, "failed", error)
+            self._record.failed(trial.arm, error)
             console.warn(f"{trial.arm.title} failed: {error}")
         elif stopped:
             self._record.ended(trial.arm, "stopped", stopped, self._sweep.key)

@@ -76,6 +76,12 @@ class Tracker:
             raise self._unusable(error) from None
         return run
 
+    def url_of(self, run: "Run") -> str | None:
+        """Its page, if the store is a server."""
+        if not self._name.startswith(("http://", "https://")):
+            return None
+        return f"{self._name.rstrip('/')}/#/experiments/{self.experiment_id}/runs/{run.id}"
+
     def _answers(self) -> bool:
         try:
             self.client.get_experiment(self.experiment_id)

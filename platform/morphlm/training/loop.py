@@ -82,8 +82,9 @@ class Loop:
                 timed = settings.minutes or settings.checkpoint_minutes
                 if state.step == first or (timed and self._clock.is_due(state.step)):
                     self._clock.read(state.step)
+                halts = self._clock.is_due(state.step) and self._ranks.from_leader(should_halt())
                 validates = place.is_last or state.step % settings.validate_every == 0
-                saves = place.is_last or self._is_time_to_save()
+                saves = place.is_last or halts or self._is_time_to_save()
                 if validates or saves or state.step % settings.log_every == 0:
                     point = self._point(portion, place)
                     if validates:
@@ -92,10 +93,8 @@ class Loop:
                     self._record(point, saves)
                     if validates or saves:  # time spent, but no part of the next steps' pace
                         self._clock.read(state.step)
-                    if not self._is_over() and self._ranks.from_leader(should_halt()):
-                        if self._watch.is_sound:
-                            self._save()
-                        return None
+                if halts and not self._is_over():
+                    return None
         if self._ranks.leads and self._best_loss == math.inf:  # resumed at the end, best damaged
             self.checkpoints.save_best(state.step, state.curve[-1]["validation_loss"])
         return state.curve

@@ -1,0 +1,8 @@
+"""`morphlm evaluate` as a Ray job. `docs/jobs.md` shows how to submit it."""
+
+import sys
+
+from morphlm.cli import main
+
+if __name__ == "__main__":
+    main(["evaluate", *sys.argv[1:]])

@@ -1,0 +1,8 @@
+"""`morphlm prepare` as a Ray job. `docs/jobs.md` shows how to submit it."""
+
+import sys
+
+from morphlm.cli import main
+
+if __name__ == "__main__":
+    main(["prepare", *sys.argv[1:]])

@@ -1,0 +1,151 @@
+"""An expiring lease, which keeps two jobs out of one stage.
+
+Each job has a file in the output folder that names the stages it holds. To take more, it writes
+their names and then reads the other jobs' files: of two that do so at once, at least one sees the
+other, and steps back. That needs no lock or rename, only listings that are up to date.
+"""
+
+import random
+import threading
+import time
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from morphlm import console, storage
+from morphlm.errors import InputError
+from morphlm.pipeline.holder import Holder
+from morphlm.pipeline.interruptions import heed, heeding
+
+SECONDS = 120.0
+RECORDS = "records"
+"""Held like a stage, for a moment, to change the files that all jobs share."""
+_PREFIX = "lease-"
+_SECONDS_BEFORE_SAYING = 3.0
+_SECONDS_KEPT = 86_400.0  # an expired file that is in nobody's way: its job may yet wake up
+
+
+class Lease:
+    def __init__(self, output: str, wait_seconds: float) -> None:
+        self._output, self._wait_seconds = output, wait_seconds
+        self._file = storage.join(output, f"{_PREFIX}{uuid.uuid4().hex}.json")
+        self._own = Holder.this_process()
+        self._lock, self._is_over = threading.RLock(), threading.Event()
+        self.is_lost = False
+
+    @contextmanager
+    def holding(self, stages: Collection[str]) -> Iterator[None]:
+        """Wait until all are free, and take them together. They may have been finished by then."""
+        before, began, has_said = self._own.stages, time.monotonic(), False
+        patience = 2 * SECONDS if RECORDS in stages else self._wait_seconds
+        while rival := self._take(stages):
+            waited, stage = time.monotonic() - began, min({*rival.stages} & {*stages})
+            if waited > patience:
+                raise InputError(
+                    storage.join(storage.redacted(self._output), stage),
+                    f"is being made by {rival.title}",
+                    "Let that end or stop it, or raise wait_seconds",
+                )
+            if waited > _SECONDS_BEFORE_SAYING and not has_said:
+                console.note(f"waiting up to {patience:g} s for {stage}, which {rival.title} holds")
+                has_said = True
+            if RECORDS not in stages:
+                heed()
+            time.sleep(random.uniform(0.5, 1) * min(0.1 + waited / 4, 5))
+        try:
+            yield
+        finally:
+            with self._lock, suppress(InputError):  # the next renewal makes up for it
+                self._own = replace(self._own, stages=before)
+                self.renew()
+
+    def is_alone(self) -> bool:
+        return not any(holder.is_live for holder in self._others(()))
+
+    def renew(self) -> None:
+        with self._lock:
+            if self.is_lost or self._is_over.is_set():
+                return
+            own, renewed = self._own, replace(self._own, expires=time.time() + SECONDS)
+            was_taken = self._has_lapsed() and not storage.exists(self._file)
+            renewed.save(self._file)
+            # Asked again, since the storage may have been away in between.
+            self.is_lost = was_taken or (self._has_lapsed() and bool(self._rival(own.stages)))
+            self._own = renewed
+
+    def check(self) -> None:
+        """That what we took is still ours."""
+        if self._has_lapsed():
+            self.renew()
+        if self.is_lost:
+            raise InputError(
+                storage.redacted(self._output),
+                f"another job took over when this one was silent for {SECONDS:g} s",
+                "Let that job end, and run again",
+            )
+
+    def keep_alive(self) -> None:
+        while not self._is_over.wait(SECONDS / 6):
+            with suppress(InputError):  # `check` raises it if it lasts
+                self.renew()
+
+    def close(self) -> None:
+        with self._lock, suppress(InputError):  # then it expires
+            if not self._is_over.is_set():
+                self._is_over.set()
+                storage.remove(self._file)
+
+    def _has_lapsed(self) -> bool:
+        """Early by an eighth, for clocks that differ."""
+        return bool(self._own.stages) and time.time() > self._own.expires - SECONDS / 8
+
+    def _take(self, stages: Collection[str]) -> Holder | None:
+        """Returns the job that is in the way, if there is one."""
+        with self._lock:
+            self.check()
+            if rival := self._rival(stages):
+                return rival
+            before = self._own.stages
+            self._own = replace(self._own, stages=(*before, *stages), expires=time.time() + SECONDS)
+            try:
+                self._own.save(self._file)
+                rival = self._rival(stages)
+            except InputError:
+                self._own = replace(self._own, stages=before)
+                raise
+            if rival:
+                self._own = replace(self._own, stages=before)
+                self.renew()
+            return rival
+
+    def _rival(self, stages: Collection[str]) -> Holder | None:
+        return next((x for x in self._others(stages) if {*x.stages} & {*stages}), None)
+
+    def _others(self, wanted: Collection[str]) -> Iterator[Holder]:
+        """A lease that has ended and is in the way is removed, which tells its job so."""
+        for name in storage.names(self._output):
+            file = storage.join(self._output, name)
+            is_lease = name.startswith(_PREFIX) and name.endswith(".json") and file != self._file
+            if not (is_lease and (holder := Holder.load(file))):
+                continue
+            is_litter = holder.has_died or time.time() > holder.expires + _SECONDS_KEPT
+            if is_litter or (not holder.is_live and {*holder.stages} & {*wanted}):
+                storage.remove(file)
+            else:
+                yield holder
+
+
+@contextmanager
+def leasing(output: str, wait_seconds: float) -> Iterator[Lease]:
+    lease = Lease(output, wait_seconds)
+    try:
+        lease.renew()
+    except InputError as error:
+        raise InputError(storage.redacted(output), error.cause, error.remedy) from None
+    threading.Thread(target=lease.keep_alive, daemon=True).start()
+    try:
+        with heeding(lease.check):
+            yield lease
+    finally:
+        lease.close()
