@@ -8,6 +8,7 @@ CASES = [
     ("s3://KEY:se/cr+et@bucket/a", "s3://bucket/a"),
     ("postgresql://me:secret@host:5432/runs", "postgresql://host:5432/runs"),
     ("http://host:8000/users/@me/a.txt", "http://host:8000/users/@me/a.txt"),
+    ("https://me:sec?ret@host/a", "https://host/a"),
     ("s3://bucket/a@2", "s3://bucket/a@2"),
 ]
 

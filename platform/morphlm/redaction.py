@@ -4,9 +4,9 @@ import os
 import re
 
 # The second form is for a password with a slash in it, as an AWS key may have; a port is none.
-_USER = r"(?<=://)(?:[^/{0}]*@|[^/:{0}]*:(?!\d+(?:/|$))[^{0}]*@)"
-_USER_IN_URI = re.compile(_USER.format("?"))
-_USER_IN_TEXT = re.compile(_USER.format(r"\s?"))
+_USER = r"(?<=://)(?:[^/?{0}]*@|[^/:?\[{0}]*:(?!\d+(?:[/?]|$))[^{0}]*@)"
+_USER_IN_URI = re.compile(_USER.format(r"\n"))
+_USER_IN_TEXT = re.compile(_USER.format(r"\s"))
 _QUERY_IN_TEXT = re.compile(r"(://[^\s?]*)\?[^\s\"']*[^\s\"').,:]")
 _SECRET_VARIABLES = (
     *("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "RAY_AUTH_TOKEN"),

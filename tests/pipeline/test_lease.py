@@ -3,7 +3,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -100,6 +100,16 @@ def test_a_silent_job_loses_only_what_another_wants(output, stage, is_lost):
         job.send_signal(signal.SIGCONT)
         assert ("another job took over" in job.communicate("\n")[1]) == is_lost
         assert job.returncode == is_lost
+
+
+@pytest.mark.parametrize("next_step", [lambda own: own.renew(), lambda own: take(own, "b")])
+def test_a_lease_that_was_taken_just_after_its_renewal_is_not_revived(tmp_path, next_step):
+    with leasing(str(tmp_path), 1) as own, own.holding(["a"]):
+        next(tmp_path.glob("lease-*")).unlink()
+        with suppress(InputError):
+            next_step(own)
+        with pytest.raises(InputError, match="another job took over"):
+            own.check()
 
 
 def test_a_damaged_lease_holds_nothing_and_a_newer_one_is_refused(tmp_path):

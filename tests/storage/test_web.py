@@ -66,7 +66,7 @@ def test_a_file_is_divided_only_if_its_server_gives_ranges(site):
 
 
 def test_a_busy_server_and_a_broken_connection_lose_nothing(site):
-    site.mishaps += [503, "cut", 502]
+    site.mishaps += [503, "cut", 522]
     assert storage.read_bytes(f"{site.url}/a.txt{SIGNED}") == TEXT
     assert site.mishaps == []
 

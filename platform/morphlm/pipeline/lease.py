@@ -68,9 +68,9 @@ class Lease:
             if self.is_lost or self._is_over.is_set():
                 return
             own, renewed = self._own, replace(self._own, expires=time.time() + SECONDS)
-            was_taken = self._has_lapsed() and not storage.exists(self._file)
+            was_taken = bool(own.stages) and not storage.exists(self._file)
             renewed.save(self._file)
-            # Asked again, since the storage may have been away in between.
+            # Only now, since the storage may have been away in between.
             self.is_lost = was_taken or (self._has_lapsed() and bool(self._rival(own.stages)))
             self._own = renewed
 
@@ -103,10 +103,11 @@ class Lease:
     def _take(self, stages: Collection[str]) -> Holder | None:
         """Returns the job that is in the way, if there is one."""
         with self._lock:
-            self.check()
             if rival := self._rival(stages):
                 return rival
-            before = self._own.stages
+            if before := self._own.stages:  # or writing would revive a lease that was taken
+                self.renew()
+            self.check()
             self._own = replace(self._own, stages=(*before, *stages), expires=time.time() + SECONDS)
             try:
                 self._own.save(self._file)

@@ -32,6 +32,8 @@ def _follow(trainings: list[Training], record: "Record", update: console.Update)
     while running := [training for training in trainings if not training.is_over]:
         heed()
         for training in running:
+            if not all(other.is_waiting for other in running):
+                training.wait_longer()
             try:
                 record.points(training.arm, training.poll(1 / len(running)))
                 if training.is_over:

@@ -81,6 +81,15 @@ class Training:
             )
         return points
 
+    @property
+    def is_waiting(self) -> bool:
+        return self._deadline is not None
+
+    def wait_longer(self) -> None:
+        """While another of the job's trainings has workers, which will be free when it ends."""
+        if self.is_waiting:
+            self._await_workers()
+
     def ask_to_halt(self) -> None:
         if self._job:
             self._job.halt()

@@ -16,6 +16,7 @@ class News:
     warnings: list[str] = field(default_factory=list)
     state: str = ""
     error: str = ""
+    is_waiting: bool = False
 
 
 class TrialActor(tune.Trainable):
@@ -31,12 +32,16 @@ class TrialActor(tune.Trainable):
                 self._training = Training(arm, recipe, self._placement, self._warnings.append)
             if not self._training.is_over:
                 news.points = self._training.poll(0.5)
-            news.state = self._training.state
+            news.state, news.is_waiting = self._training.state, self._training.is_waiting
         except Exception as error:
             news.error = cluster.summary_of(error)
         news.warnings, self._warnings[:] = list(self._warnings), []
         is_over = not self._training or self._training.is_over
         return {"news": news, "done": is_over or bool(news.error)}
+
+    def wait_longer(self) -> None:
+        if self._training:
+            self._training.wait_longer()
 
     def halt(self) -> None:
         """The next step says that it is done."""

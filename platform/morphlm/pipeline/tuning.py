@@ -40,6 +40,7 @@ class _Judge(FIFOScheduler):
         super().__init__()
         self._hear, self._trials = hear, list[Any]()
         self.interruption: InputError | None = None
+        self._is_waiting: dict[Any, bool] = {}
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
         self._trials.append(trial)
@@ -48,8 +49,14 @@ class _Judge(FIFOScheduler):
         try:
             heed()
         except InputError as error:
-            self.interruption = error  # Tune keeps no more of it than its text
+            # Tune kills its actors on an error, and keeps no more of it than its text.
+            self.interruption = error
+            if isinstance(error, ORDERLY):
+                self.halt()
             raise
+        self._is_waiting[trial] = result["news"].is_waiting
+        if self._is_waiting[trial] and not all(self._is_waiting.values()):
+            trial.temporary_state.ray_actor.wait_longer.remote()
         # Not STOP, after which Tune may kill the actor before its training has let go of its CPUs.
         if not self._hear(trial.config["trial"], result["news"]):
             trial.temporary_state.ray_actor.halt.remote()
@@ -71,9 +78,11 @@ class _Judge(FIFOScheduler):
         return [x for trial in self._trials if (x := trial.temporary_state.ray_actor)]
 
     def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
+        self._is_waiting.pop(trial, None)
         self._hear(trial.config["trial"], result["news"])
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        self._is_waiting.pop(trial, None)
         self._hear(trial.config["trial"], News(error="its process died"))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -130,9 +139,10 @@ class Tuning:
             )
             try:
                 tuner.fit()
-            except BaseException as error:
-                if isinstance(judge.interruption or error, ORDERLY):
-                    judge.halt()
+            except SystemExit:
+                judge.halt()
+                raise
+            except Exception:
                 if judge.interruption:
                     raise judge.interruption from None
                 raise

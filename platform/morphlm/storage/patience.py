@@ -17,7 +17,8 @@ _PASSING = {
     *("ClientConnectionError", "ClientPayloadError", "HTTPClientError", "ResponseParserError"),
     *("IncompleteRead", "IncompleteReadError"),
 }
-_LASTING = {"SSLError", "ClientSSLError"}
+_BUSY = (408, 429)
+_OF_TLS = {"SSLError", "ClientSSLError"}
 
 T = TypeVar("T")
 _given_up: dict[str, float] = {}
@@ -64,9 +65,11 @@ def _sign_of_absence(error: BaseException | None) -> str | None:
     while error is not None:
         kinds = {kind.__name__ for kind in type(error).__mro__}
         if status := status_of(error):
-            return f"HTTP {status}" if status in (408, 429, 500, 502, 503, 504) else None
-        if kinds & _LASTING:
-            return None
+            return (
+                f"HTTP {status}" if status in _BUSY or (status >= 500 and status != 501) else None
+            )
+        if kinds & _OF_TLS:  # a bad certificate lasts, and a proxy that hangs up does not
+            return "a broken handshake" if "EOF" in str(error) else None
         if kinds & _PASSING:
             return type(error).__name__
         error = error.__cause__
