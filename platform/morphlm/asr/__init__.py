@@ -1,0 +1,1 @@
+"""N-best lists of a speech recogniser: reading, reranking, and the word error rate."""

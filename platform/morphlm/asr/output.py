@@ -1,0 +1,63 @@
+"""Reranked lists as Kaldi archives, which can be read in their turn."""
+
+from collections.abc import Iterable
+from itertools import count
+
+import numpy as np
+
+from morphlm import storage
+from morphlm.asr import kaldi
+from morphlm.asr.lists import COST_SUFFIX
+from morphlm.asr.rescoring import Rescored
+from morphlm.errors import InputError
+
+FILE = "rescoring.json"
+FORMAT = 1
+_OTHERS = (kaldi.TEXT, kaldi.REFERENCES, "best", "total", "old_key")
+
+
+def check_output(folder: str, inputs: Iterable[str]) -> None:
+    name = storage.redacted(folder)
+    if storage.absolute(folder) in map(storage.absolute, inputs):
+        raise InputError(name, "is also the input", "Give another folder as --output")
+    names = set(storage.names(folder))
+    ours = _written_in(folder)
+    if foreign := sorted(x for x in names - ours if x.endswith(COST_SUFFIX) or x in _OTHERS):
+        cause = f"has a {foreign[0]} that `morphlm rescore` did not write"
+        raise InputError(name, cause, "Give another folder as --output")
+    storage.check_writable(folder)
+
+
+def _written_in(folder: str) -> set[str]:
+    location = storage.join(folder, FILE)
+    files = storage.read_json(location, FORMAT).get("files", []) if storage.exists(location) else []
+    return set(files) & set(storage.names(folder))
+
+
+def write_output(folder: str, rescored: Rescored, models: dict[str, str]) -> None:
+    """`models` has each model's location, by the name of its weight."""
+    lists = rescored.lists
+    order = np.lexsort((rescored.totals, lists.owners))  # stable, so a tie keeps its order
+    ranked = [lists.hypotheses[number] for number in order]
+    ranks = np.arange(len(order)) - lists.offsets[lists.owners] + 1
+    keys = [f"{one.utterance}-{rank}" for one, rank in zip(ranked, ranks, strict=True)]
+    costs = lists.costs
+    free = (name for n in count(1) if (name := f"model{n}{COST_SUFFIX}") not in costs)
+    files = dict(zip(models, free, strict=False))
+    numbers = costs | {files[name]: rescored.terms[name] for name in models}
+
+    columns = {name: x[order].tolist() for name, x in (numbers | {"total": rescored.totals}).items()}
+    columns |= {kaldi.TEXT: [x.written for x in ranked], "old_key": [x.key for x in ranked]}
+    archives = {name: list(zip(keys, values, strict=True)) for name, values in columns.items()}
+    archives["best"] = rescored.winners()
+    if lists.references:
+        archives[kaldi.REFERENCES] = list(lists.references.items())
+
+    # `text` goes first and comes last, so that a folder half written cannot be read as lists.
+    for name in sorted(_written_in(folder), key=lambda name: name != kaldi.TEXT):
+        storage.remove(storage.join(folder, name))
+    used = {x: {"folder": storage.redacted(models[x]), "file": files[x]} for x in models}
+    record = {"format": FORMAT, **rescored.figures, "models": used, "files": sorted(archives)}
+    storage.write_json(storage.join(folder, FILE), record)
+    for name in sorted(archives, key=lambda name: name == kaldi.TEXT):
+        kaldi.write_archive(storage.join(folder, name), archives[name])

@@ -1,0 +1,74 @@
+"""From a folder or a file to lists of plain words, with their references."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from morphlm import console, storage
+from morphlm.asr import kaldi
+from morphlm.asr.json_lists import read_json_lists
+from morphlm.asr.lists import Line, Lists
+from morphlm.errors import InputError
+from morphlm.subwords.marked_input import unmarked
+from morphlm.subwords.markings import BOUNDARY
+from morphlm.text.lines import Block
+from morphlm.text.normalization import without_sentence_tags
+
+
+@dataclass(frozen=True)
+class _Scattered(Block):
+    """Lines that each know their own place."""
+
+    places: Sequence[str] = ()
+
+    def where(self, index: int) -> str:
+        return self.places[index]
+
+
+def files_of(location: str) -> list[str]:
+    """Those that `read_lists` reads, unless it is given references."""
+    if not storage.is_folder(location):
+        return [location]
+    names = [kaldi.TEXT, *kaldi.cost_files(location), kaldi.REFERENCES]
+    return list(filter(storage.exists, (storage.join(location, name) for name in names)))
+
+
+def read_lists(
+    location: str, ref: str | None = None, marking: str | None = None, setting: str = "--marking {}"
+) -> Lists:
+    """`setting` is how the user gives a marking, for messages."""
+    name, references = storage.redacted(location), dict[str, Line]()
+    if not storage.exists(location):
+        raise InputError(name, "no such file or folder", "Check the path")
+    if storage.is_folder(location):
+        hypotheses = kaldi.read_hypotheses(location)
+        if not ref and storage.exists(own := storage.join(location, kaldi.REFERENCES)):
+            ref = own
+    else:
+        hypotheses, references = read_json_lists(location)
+    written = [Line(one.where, one.written) for one in hypotheses]
+    for one, line in zip(hypotheses, _joined(written, marking, setting), strict=True):
+        one.text = line.text
+    lists = Lists.of(name, hypotheses)
+    if not (ref or references):
+        return lists
+
+    references = kaldi.read_archive(ref) if ref else references
+    if marking == BOUNDARY and not any(BOUNDARY in line.text for line in references.values()):
+        marking = None  # references are usually plain words, which the other markings leave alone
+    joined = dict(zip(references, _joined([*references.values()], marking, setting), strict=True))
+    lists = lists.with_references(joined, storage.redacted(ref or location))
+    ours, theirs = " ".join(lists.texts), " ".join(line.text for line in joined.values())
+    if _is_mostly_upper(ours) != _is_mostly_upper(theirs):
+        console.warn(f"{name}: hypotheses and references differ in letter case, which counts")
+    return lists
+
+
+def _joined(lines: list[Line], marking: str | None, setting: str) -> list[Line]:
+    block = _Scattered("", 1, [line.text for line in lines], places=[x.where for x in lines])
+    [plain] = unmarked([block], marking, setting)
+    texts = (" ".join(without_sentence_tags(text).split()) for text in plain.lines)
+    return [line._replace(text=text) for line, text in zip(lines, texts, strict=True)]
+
+
+def _is_mostly_upper(text: str) -> bool:
+    return sum(map(str.isupper, text[:10_000])) > sum(map(str.islower, text[:10_000]))

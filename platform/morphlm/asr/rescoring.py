@@ -1,0 +1,96 @@
+"""Reranking lists with weights that are given or tuned."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from morphlm.arrays import Array
+from morphlm.asr.lists import Lists
+from morphlm.asr.tuning import tune
+from morphlm.asr.weights import Weights, example, terms_of, totals_of
+from morphlm.asr.word_errors import WordErrors
+from morphlm.errors import InputError
+
+Model = Callable[[list[str]], Array]
+"""From sentences to their log-probabilities."""
+GIVEN, DEVELOPMENT, SAME = "given", "tuned on the development set", "tuned on these references"
+
+
+@dataclass(frozen=True)
+class Rescored:
+    lists: Lists
+    terms: dict[str, Array]
+    weights: Weights
+    origin: str
+    """Of the weights."""
+
+    @cached_property
+    def totals(self) -> Array:
+        return totals_of(self.terms, self.weights)
+
+    @cached_property
+    def chosen(self) -> Array:
+        return self.lists.best(self.totals)
+
+    @cached_property
+    def errors(self) -> WordErrors:
+        return WordErrors(self.lists)
+
+    def winners(self) -> list[tuple[str, str]]:
+        return [(x.utterance, x.text) for x in map(self.lists.hypotheses.__getitem__, self.chosen)]
+
+    @cached_property
+    def figures(self) -> dict[str, Any]:
+        counts = {"utterances": len(self.chosen), "hypotheses": len(self.totals)}
+        rates = self.errors.figures(self.chosen) if self.lists.references else {}
+        return counts | rates | {"weights": self.weights, "weights_are": self.origin}
+
+
+def check(lists: Lists, development: Lists | None, has_weights: bool, models: int) -> None:
+    """That weights can be had, before any model is loaded."""
+    costs = lists.hypotheses[0].costs
+    if development is None:
+        if not (has_weights or lists.references):
+            raise InputError(
+                lists.name,
+                "has no references to tune weights on, and equal weights are usually far worse "
+                "than the first pass",
+                f"Give --dev or --ref, or weights, as in {example(costs, models)}",
+            )
+    elif not development.references:
+        raise InputError(development.name, "has no references", "Add them: tuning needs them")
+    elif unshared := sorted(development.hypotheses[0].costs.keys() ^ costs.keys()):
+        cause = f"{unshared[0]} is in only one of them"
+        raise InputError(f"{development.name}, {lists.name}", cause, "Give both the same costs")
+
+
+def rescore(
+    lists: Lists,
+    models: Sequence[Model],
+    weights: Weights | None = None,
+    development: Lists | None = None,
+) -> Rescored:
+    def terms(some: Lists) -> dict[str, Array]:
+        return terms_of(some, [model(some.texts) for model in models])
+
+    own = terms(lists)
+    if weights is not None:
+        return Rescored(lists, own, weights, GIVEN)
+    basis = development or lists
+    weights = tune(basis, terms(basis) if development else own, WordErrors(basis).counts)
+    return Rescored(lists, own, weights, SAME if _overlap(basis, lists) else DEVELOPMENT)
+
+
+def _overlap(one: Lists, other: Lists) -> bool:
+    """An id alone proves nothing: two sets may each count from 1."""
+    said = [{(x, (some.references or {}).get(x)) for x in some.utterances} for some in (one, other)]
+    return bool(said[0] & said[1])
+
+
+def halves(lists: Lists, seed: int) -> tuple[Lists, Lists]:
+    """To tune on, and held out. The cut follows the ids, not their order."""
+    order = sorted(lists.utterances, key=lambda x: hashlib.sha256(f"{seed} {x}".encode()).digest())
+    middle = len(order) // 2
+    return lists.only(set(order[:middle])), lists.only(set(order[middle:]))

@@ -1,0 +1,74 @@
+"""Weights that give few word errors on lists with references.
+
+The count of errors is a staircase, on which a search stops at the first narrow dip. So the errors
+expected under a softmax of the totals are minimised first, and the count only from there.
+
+Shapes: H hypotheses, F terms.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.optimize import minimize
+
+from morphlm.arrays import Array
+from morphlm.asr.lists import COST_SUFFIX, Lists
+from morphlm.asr.weights import INSERTION, RANK, UNKNOWN, Weights, totals_of
+
+_SHRINKAGES = (1e-1, 1e-2, 1e-3)  # in errors an utterance; each lets the softmax grow sharper
+_STEPS = [sign * size for size in (0.02, 0.05, 0.1, 0.2, 0.5, 1) for sign in (-1, 1)]
+_DIGITS = 4
+
+
+def tune(lists: Lists, terms: Mapping[str, Array], errors_H: Array) -> Weights:
+    """Never worse on these lists than the first pass. No cost or model gets a negative weight."""
+    # Without the recogniser's costs, its order is all that is known of its opinion.
+    has_costs = any(name.endswith(COST_SUFFIX) for name in terms)
+    weights = {name: 0.0 for name in terms if not (name == RANK and has_costs)}
+    starts, sizes = lists.offsets[:-1], np.diff(lists.offsets)
+
+    def within_lists(values_H: Array) -> Array:
+        values_H = values_H - values_H[starts][lists.owners]  # so that a constant is exactly 0
+        centred_H: Array = values_H - (np.add.reduceat(values_H, starts) / sizes)[lists.owners]
+        return centred_H
+
+    names = [name for name in weights if within_lists(terms[name]).any()]
+    if not names:
+        return weights
+    x_HF = np.stack([within_lists(terms[name]) for name in names], axis=1)
+    spread_F = x_HF.std(axis=0)
+    x_HF /= spread_F
+    lowest_F = np.array([-np.inf if name in (INSERTION, UNKNOWN) else 0 for name in names])
+
+    def stated(w_F: Array) -> Weights:
+        """Scaled so that the recogniser's language model, or else the largest, has 1."""
+        found = dict(zip(names, w_F / spread_F, strict=True))
+        unit = found.get("lm_cost") or max(map(abs, found.values())) or 1
+        return weights | {name: float(f"{w / unit:.{_DIGITS}g}") + 0 for name, w in found.items()}
+
+    def count(w_F: Array) -> int:
+        return int(errors_H[lists.best(totals_of(terms, stated(w_F)))].sum())
+
+    smooth = [np.zeros(len(names))]
+    for shrinkage in _SHRINKAGES:
+        arguments, bounds = (x_HF, errors_H, lists, shrinkage), [(x, None) for x in lowest_F]
+        smooth.append(minimize(_risk, smooth[-1], arguments, jac=True, bounds=bounds).x)
+    best_F = min(smooth[1:], key=count)
+    while True:
+        moves = (step * row * abs(best_F).max() for step in _STEPS for row in np.eye(len(names)))
+        near_F = min((np.maximum(best_F + move, lowest_F) for move in moves), key=count)
+        if count(near_F) >= count(best_F):
+            return stated(min([best_F, smooth[0]], key=count))
+        best_F = near_F
+
+
+def _risk(
+    w_F: Array, x_HF: Array, errors_H: Array, lists: Lists, shrinkage: float
+) -> tuple[float, Array]:
+    """The expected errors of an utterance, plus a penalty on the weights; and the gradient."""
+    starts, owners, totals_H = lists.offsets[:-1], lists.owners, x_HF @ w_F
+    p_H = np.exp(np.minimum.reduceat(totals_H, starts)[owners] - totals_H)
+    p_H /= np.add.reduceat(p_H, starts)[owners]
+    expected = np.add.reduceat(p_H * errors_H, starts)
+    gradient_F = (p_H * (expected[owners] - errors_H)) @ x_HF / len(starts)
+    return expected.mean() + shrinkage * (w_F @ w_F) / 2, gradient_F + shrinkage * w_F

@@ -1,0 +1,71 @@
+"""What a hypothesis's total is made of, and the weights that the user gives for it."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from morphlm import console
+from morphlm.arrays import Array
+from morphlm.asr.lists import Lists
+from morphlm.errors import InputError
+from morphlm.text.normalization import is_unknown_word
+
+INSERTION, UNKNOWN, RANK = "insertion", "unk", "rank"
+Weights = dict[str, float]
+
+
+def model_names(count: int) -> list[str]:
+    return [f"model{number}" for number in range(1, count + 1)]
+
+
+def terms_of(lists: Lists, logprobs: Sequence[Array]) -> dict[str, Array]:
+    """Each weight's name, and what it multiplies for each hypothesis."""
+    words = [text.split() for text in lists.texts]
+    return {
+        **lists.costs,
+        **{name: -x for name, x in zip(model_names(len(logprobs)), logprobs, strict=True)},
+        INSERTION: np.array([len(own) for own in words], float),
+        UNKNOWN: np.array([sum(map(is_unknown_word, own)) for own in words], float),
+        RANK: (np.arange(len(words)) - lists.offsets[lists.owners]).astype(float),
+    }
+
+
+def totals_of(terms: Mapping[str, Array], weights: Weights) -> Array:
+    totals = np.zeros(len(terms[RANK]))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for name, values in terms.items():
+            totals += weights.get(name, 0) * values
+    if not np.isfinite(totals).all():
+        raise InputError("weights", "give a total that is no finite number", "Use smaller ones")
+    return totals
+
+
+def example(costs: Collection[str], models: int) -> str:
+    pairs = [f"{name}={0.1 if name.startswith('ac') else 1}" for name in costs]
+    pairs += [f"{name}=0.5" for name in model_names(models)]
+    return f"--weights {','.join(pairs or [f'{INSERTION}=1'])}"
+
+
+def parse_weights(text: str, costs: Collection[str], models: int) -> Weights:
+    """A cost file that is not named counts for nothing. A model was asked for, and must be."""
+    known, weights = [*costs, *model_names(models), INSERTION, UNKNOWN, RANK], Weights()
+    for pair in text.strip(", ").split(","):
+        name, _, number = (part.strip() for part in pair.partition("="))
+        if name not in known:
+            raise InputError("--weights", f"there is no {name!r}", f"Use: {', '.join(known)}")
+        if name in weights:
+            raise InputError("--weights", f"{name} is given twice", "Remove one of the two")
+        try:
+            weights[name] = float(number)
+        except ValueError:
+            weights[name] = math.nan
+        if not math.isfinite(weights[name]):
+            remedy = f"Write them as in {example(costs, models)}"
+            raise InputError("--weights", f"{name} cannot be {number!r}", remedy)
+    if unweighted := [name for name in model_names(models) if name not in weights]:
+        remedy = f"Add it, as in {unweighted[0]}=0.5, or leave out that --model"
+        raise InputError("--weights", f"{unweighted[0]} has no weight", remedy)
+    if unused := [name for name in costs if name not in weights]:
+        console.note(f"not in --weights, and so not used: {', '.join(unused)}")
+    return weights

@@ -1,0 +1,58 @@
+"""Word errors: the fewest substitutions, insertions and deletions that give the reference."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from morphlm.arrays import Array
+from morphlm.asr.lists import Lists, words_of
+from morphlm.scoring.bootstrap import Interval, interval, resampled_rates
+
+KINDS = {"replace": "substitutions", "insert": "insertions", "delete": "deletions"}
+
+
+def edits(reference: Sequence[str], hypothesis: Sequence[str]) -> Counter[str]:
+    return Counter(KINDS[edit.tag] for edit in Levenshtein.editops(reference, hypothesis))
+
+
+class WordErrors:
+    """Of lists that have references."""
+
+    def __init__(self, lists: Lists) -> None:
+        assert lists.references is not None
+        self._lists = lists
+        self._references = [words_of(lists.references[name]) for name in lists.utterances]
+        self.words: Array = np.array([len(words) for words in self._references])
+        """For each utterance."""
+        pairs = zip(lists.owners, lists.texts, strict=True)
+        self.counts: Array = np.array(
+            [Levenshtein.distance(self._references[owner], words_of(x)) for owner, x in pairs]
+        )
+        """For each hypothesis."""
+
+    def figures(self, chosen: Array) -> dict[str, Any]:
+        """Rates are in per cent, and the gain is in their points."""
+        lists, words = self._lists, int(self.words.sum())
+        choices = {"first_pass": lists.offsets[:-1], "rescored": chosen}
+        choices["oracle"] = lists.best(self.counts)
+        figures: dict[str, Any] = {"words": words}
+        for name, choice in choices.items():
+            kinds = Counter[str]()
+            for reference, number in zip(self._references, choice, strict=True):
+                kinds += edits(reference, words_of(lists.hypotheses[number].text))
+            figures[f"{name}_wer"] = 100 * kinds.total() / words
+            figures[f"{name}_errors"] = kinds.total()
+            figures |= {f"{name}_{kind}": kinds[kind] for kind in KINDS.values()}
+        fewer = self.counts[choices["first_pass"]] - self.counts[chosen]
+        figures["gain"] = 100 * int(fewer.sum()) / words
+        return figures | {"gain_interval": list(gain_interval(fewer, self.words))}
+
+
+def gain_interval(fewer_errors: Array, words: Array) -> Interval:
+    """Paired, by resampling the utterances. A resample may hold only empty references."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gains = 100 * resampled_rates(fewer_errors[:, None], words)[:, 0]
+    return interval(gains[np.isfinite(gains)])

@@ -1,0 +1,69 @@
+"""A recipe's n-best lists: each model's weights are tuned on one part, and tried on the other."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import pyarrow as pa
+
+from morphlm import console, storage
+from morphlm.asr import rescoring
+from morphlm.asr.lists import Lists
+from morphlm.asr.reading import files_of, read_lists
+from morphlm.asr.word_errors import WordErrors
+from morphlm.errors import InputError
+from morphlm.pipeline.spread import Spread
+from morphlm.pipeline.stages import Stage
+from morphlm.report.archive import RESCORING
+from morphlm.settings import Recipe
+from morphlm.tables import write_table
+from morphlm.training.task import MODEL_FOLDER
+
+
+@dataclass(frozen=True)
+class Contest:
+    development: Lists
+    held_out: Lists
+    settings: dict[str, Any]
+    inputs: dict[str, Any]
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> Self:
+        assert recipe.nbest
+        sources = {x: getattr(recipe, x) for x in ("nbest", "nbest_dev") if getattr(recipe, x)}
+        inputs = {key: _fingerprints(location) for key, location in sources.items()}
+        settings = recipe.model_dump(include={"nbest_marking"})
+        read = partial(read_lists, marking=recipe.nbest_marking, setting="nbest_marking={}")
+        lists = read(recipe.nbest)
+        if not lists.references:
+            raise InputError(lists.name, "has no references", "Add them: an error rate needs them")
+        if recipe.nbest_dev:
+            development = read(recipe.nbest_dev)
+            rescoring.check(lists, development, has_weights=False, models=1)
+            return cls(development, lists, settings, inputs)
+        parts = rescoring.halves(lists, recipe.data_seed)
+        if not all(part.hypotheses and WordErrors(part).words.any() for part in parts):
+            remedy = "Give more, or nbest_dev to tune on"
+            raise InputError(lists.name, "has too few utterances to hold half of them out", remedy)
+        return cls(*parts, settings | {"data_seed": recipe.data_seed}, inputs)
+
+    def stage(self, model: Stage) -> Stage:
+        return Stage(model.output, RESCORING, "nbest", self.settings, self.inputs, inside=model)
+
+    def run(self, stage: Stage, title: str, spread: Spread) -> None:
+        assert stage.inside
+        storage.remove(stage.folder)
+        model = partial(spread.logprobs, storage.join(stage.inside.folder, MODEL_FOLDER), "token")
+        with console.progress(f"rescore {title}"):
+            done = rescoring.rescore(self.held_out, [model], development=self.development)
+        columns = {"utterance": self.held_out.utterances, "words": done.errors.words}
+        columns |= {"text": [x for _, x in done.winners()], "errors": done.errors.counts[done.chosen]}
+        write_table(storage.join(stage.folder, "utterances", "0.parquet"), pa.table(columns))
+        stage.finish(done.figures)
+
+
+def _fingerprints(location: str) -> dict[str, str]:
+    """A cost's name counts, and a JSON file's does not."""
+    files = files_of(location) if storage.exists(location) else []
+    names = [file.rpartition("/")[2] * (file != location) for file in files]
+    return dict(zip(names, map(storage.fingerprint, files), strict=True))

@@ -1,0 +1,94 @@
+"""A model folder's `README.md`: its data, its settings, its results and how to use it."""
+
+import json
+
+from morphlm import storage
+from morphlm.report import exports
+from morphlm.report.archive import Trained
+from morphlm.report.tables import Table
+from morphlm.report.terminal import format_figure
+from morphlm.training.task import CARD_FILE, MODEL_FOLDER
+
+_USAGE = """
+## Usage
+
+The model normalises and segments raw text itself. In this folder:
+
+```python
+import morphlm
+
+morphlm.load(".").score(["Kaksi tohvelia."])  # a natural-log {probability} for each sentence
+```
+
+{condition}
+
+```python
+from transformers import {auto}, AutoTokenizer
+
+tokenizer, model = AutoTokenizer.from_pretrained("."), {auto}.from_pretrained(".")
+logits = model(**tokenizer("Kaksi tohvelia.", return_tensors="pt")).logits
+```
+
+{caveat} The model has what its corpus has, errors and biases included.
+"""
+_CAUSAL = {
+    "probability": "probability",
+    "condition": "transformers opens it once `morphlm` is imported:",
+    "auto": "AutoModelForCausalLM",
+    "caveat": "Compare perplexities per word, and only on the same text.",
+}
+_MASKED = {
+    "probability": "pseudo-probability",
+    "condition": "transformers opens it without morphlm:",
+    "auto": "AutoModelForMaskedLM",
+    "caveat": "A pseudo-perplexity compares only with those of the same lexicon and marking.",
+}
+
+
+def write_card(model: Trained) -> None:
+    """Of a finished model. A card that is up to date is left alone."""
+    location, data = storage.join(model.stage.folder, MODEL_FOLDER, CARD_FILE), card(model).encode()
+    if not (storage.exists(location) and storage.read_bytes(location) == data):
+        storage.write_bytes(location, data)
+
+
+def card(model: Trained) -> str:
+    settings = model.settings
+    tag = "text-generation" if model.is_causal else "fill-mask"
+    head = f"---\nlibrary_name: transformers\npipeline_tag: {tag}\ntags: [morphlm]\n---\n\n"
+    head += f"# {settings['model']} `{settings['marking']}`\n\n"
+    head += "A subword language model, trained with morphlm.\n\n"
+    rows = [[key, json.dumps(value, ensure_ascii=False)] for key, value in sorted(settings.items())]
+    tables = [_data(model), _results(model), Table("Settings", ["Key", "Value"], rows)]
+    usage = _USAGE.format(**_CAUSAL if model.is_causal else _MASKED)
+    return head + exports.markdown([table for table in tables if table.rows], []) + usage
+
+
+def _data(model: Trained) -> Table:
+    corpus, summary = model.corpus.summary, model.stage.summary
+    counts = {
+        "Training sentences": corpus.get("train_sentences"),
+        "Training words": corpus.get("train_words"),
+        "Distinct words": corpus.get("distinct_words"),
+        "Morphs": model.lexicon.summary.get("morphs"),
+        "Vocabulary": model.tokens.summary.get("vocabulary"),
+        "Parameters": summary.get("parameters"),
+        "Steps": summary.get("steps"),
+    }
+    rows = [[name, f"{count:,}"] for name, count in counts.items() if count is not None]
+    if digests := model.corpus.inputs.get("corpus"):
+        shown = " ".join(digest[:12] for digest in digests[:8]) + " …" * (len(digests) > 8)
+        rows.append([f"Corpus files ({len(digests):,}), by SHA-256", shown])
+    return Table("Data and size", ["", ""], rows)
+
+
+def _results(model: Trained) -> Table:
+    rows = [
+        [split, f"{row['words']:,}", f"{row['measure'].replace('_', '-')} per {x}", format_figure(y)]
+        for split, row in ((split, stage.summary) for split, stage in model.scores.items())
+        for x, y in (("token", row["per_token"]), ("word", row["per_word"]))
+    ]
+    if found := model.rescoring.summary:
+        rates = f"{found['rescored_wer']:.2f}%, from {found['first_pass_wer']:.2f}%"
+        rows.append(["n-best lists", f"{found['words']:,}", "word error rate", rates])
+    return Table("Results", ["Text", "Words", "Measure", "Figure"], rows, range(3, 4))

@@ -1,0 +1,42 @@
+"""Likelihood of sentences that begin alike, as a recogniser's hypotheses do."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from morphlm.arrays import Array, offsets_of
+from morphlm.models.network import CausalNetwork
+from morphlm.models.prefix_tree import PrefixTree, in_order
+from morphlm.scoring.batching import device_of, target_logprobs
+from morphlm.subwords.tokens import END, Tokens
+
+_NODES_AT_ONCE = {"cpu": 2048, "cuda": 32768}
+_LONGEST = 1024  # tokens; a longer sentence is read a segment at a time, in bounded memory
+_WORTH_IT = 0.85  # nodes for each slot
+
+
+def trees(tokens: Tokens, device: torch.device) -> Iterator[tuple[Array, PrefixTree]]:
+    """Groups of sentences, each with its tree. Those that would gain little are left out."""
+    sentences, shared = in_order(tokens, np.flatnonzero(tokens.lengths <= _LONGEST))
+    lengths = tokens.lengths[sentences]
+    # A repeated sentence adds no node, but its slots take memory too.
+    sizes = offsets_of(lengths - shared + (lengths + 16) // 16)[:-1]
+    cuts = np.flatnonzero(np.diff(sizes // _NODES_AT_ONCE[device.type])) + 1
+    for part in np.split(np.arange(len(sentences)), cuts):
+        nodes = 1 + lengths[part].sum() - shared[part][1:].sum()
+        if nodes < _WORTH_IT * (lengths[part] + 1).sum():
+            yield sentences[part], PrefixTree.of(tokens, sentences[part], shared[part])
+
+
+def tree_logprobs(network: CausalNetwork, tree: PrefixTree) -> Array:
+    """For each of the tree's slots."""
+    hidden_ND, device = network.read_tree(tree), device_of(network)
+    ids_N, parents_N = (torch.as_tensor(x, device=device) for x in (tree.ids, tree.parents))
+    ending_N = target_logprobs(network, hidden_ND, torch.full_like(ids_N, END))
+    # One softmax for a node serves all its children: each differs from `END` by its logit.
+    weight, bias = network.output_weight, network.output_bias
+    above_N = torch.linalg.vecdot(hidden_ND[parents_N], weight[ids_N] - weight[END])
+    arriving_N = ending_N[tree.parents] + (above_N + bias[ids_N] - bias[END]).cpu().numpy()
+    following = np.append(tree.slots[1:], 0)
+    return np.where(following == 0, ending_N[tree.slots], arriving_N[following])
