@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
+from morphlm.auto_classes import register_with_transformers as _register
 from morphlm.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,3 +42,6 @@ def sweep(recipe: str | os.PathLike[str], /, **overrides: Any) -> list[dict[str,
     from morphlm.recipe import Layers
 
     return sweep.sweep(Layers.read(os.fspath(recipe), overrides))
+
+
+_register()

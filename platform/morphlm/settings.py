@@ -30,6 +30,7 @@ Context = Literal["sentence", "stream"]
 Norm = Literal["pre", "post"]
 Activation = Literal["relu", "squared_relu"]
 Masking = Literal["token", "word", "right"]
+Unit = Literal["token", "word"]
 Family = Literal["causal", "masked"]
 Device = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
@@ -239,6 +240,9 @@ class Recipe(Settings):
     test_marking: InputMarking | None = None
     lexicon: Location | None = None
     init: Location | None = None
+    nbest: Location | None = None
+    nbest_dev: Location | None = None
+    nbest_marking: InputMarking | None = None
     output: Operational[Location]
     marked_text: bool = False
     models: Annotated[tuple[ModelName, ...], BeforeValidator(_as_names)] = (

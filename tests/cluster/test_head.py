@@ -9,6 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from morphlm.report.terminal import format_figure
+from tests.benchmarks.synthetic_lists import sentences_in, write_lists
 from tests.cluster.support import QUICK, results, sample_lines
 from tests.support import SAMPLE, assert_one_error, morphlm
 
@@ -47,6 +49,43 @@ def test_a_submitted_sweep_reuses_a_runs_model_and_gives_the_spread(job, head, c
     assert "sweep 1 of 2 trials: done" in done.stdout
     assert "| 2 of 2 |" in (output / "results.md").read_text("utf-8")
     assert len(results(output)) == 4
+
+
+def test_a_recipes_lists_rank_every_model_in_the_report(job, head, checkout, cli, tmp_path):
+    output, lists = shutil.copytree(job, tmp_path / "out"), tmp_path / "lists"
+    for part, name in enumerate(("dev", "held-out")):
+        sentences = sentences_in(SAMPLE / "test.txt")[part::2][:20]
+        write_lists(lists / name, sentences, sentences_in(SAMPLE / "train.txt"), 5)
+    keys = [f"output={output}", f"nbest={lists / 'held-out'}", f"nbest_dev={lists / 'dev'}"]
+    done = submit(head, checkout, "demo", "workers=1", *SETTINGS, *keys, script="evaluate")
+    assert done.returncode == 0, done.stdout
+    table = (output / "results.md").read_text().partition("20 utterances, held out")[2]
+    for row in results(output)[1::2]:
+        model = output / row["model_dir"]
+        alone = cli(
+            "rescore", lists / "held-out", "--dev", lists / "dev", "--model", model, "--json"
+        )
+        assert json.loads(alone.stdout)["rescored_wer"] == row["rescored_wer"]
+        assert f"| {row['model']} +m+ | {row['rescored_wer']:.2f}% |" in table
+        card = (model / "README.md").read_text()
+        assert f"{row['rescored_wer']:.2f}%" in card
+        assert format_figure(row["per_token"]) in card
+        assert "| train.steps | 20 |" in card
+    assert "new" not in cli("run", "demo", *SETTINGS, *keys, "--dry-run").stdout.split()
+
+
+def test_the_score_and_rescore_jobs_give_what_one_process_does(job, head, checkout, cli, tmp_path):
+    model, text = job / results(job)[0]["model_dir"], SAMPLE / "train.txt"
+    done = submit(head, checkout, model, text, f"--output={tmp_path / 'scores'}", script="score")
+    assert done.returncode == 0, done.stdout
+    spread, alone = (tmp_path / "scores").read_text(), cli("score", model, text).stdout
+    assert [*map(float, spread.split())] == pytest.approx([*map(float, alone.split())], abs=1e-3)
+
+    write_lists(tmp_path / "lists", sentences_in(text)[:60], sentences_in(text), 10)
+    options = [tmp_path / "lists", "--model", model, "--weights", "ac_cost=1,model1=0.3"]
+    done = submit(head, checkout, *options, f"--output={tmp_path / 'out'}", script="rescore")
+    assert done.returncode == 0, done.stdout
+    assert (tmp_path / "out/best").read_text() == cli("rescore", *options).stdout
 
 
 def test_the_upload_has_the_package_but_no_environment_or_runs(job, head):

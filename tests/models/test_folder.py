@@ -22,7 +22,8 @@ def copy(model_dir, tmp_path):
 
 
 def test_a_folder_is_whole_and_can_be_moved(model_dir, copy):
-    assert sorted(file.name for file in copy.iterdir()) == FILES
+    for_others = {"tokenizer.json", "tokenizer_config.json"}
+    assert {file.name for file in copy.iterdir()} == {*FILES, *for_others}
     assert morphlm.load(copy).score(["talo"]) == morphlm.load(model_dir).score(["talo"])
 
 

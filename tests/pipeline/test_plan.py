@@ -10,6 +10,7 @@ from morphlm import InputError, storage
 from morphlm.pipeline import stages
 from morphlm.pipeline.plan import make_plan
 from morphlm.recipe import KEYS, load_recipe
+from tests.asr.support import write_lists
 from tests.support import SAMPLE
 
 OPERATIONAL = {
@@ -27,6 +28,9 @@ OTHER_VALUES = {
     "subwords.size": 500,
     "subwords.force_split": "",
     "output": "elsewhere",
+    "nbest": "other-lists",
+    "nbest_dev": "other-lists",
+    "nbest_marking": "none",
     "models": "bert",
     "markings": "+m",
     "workers": 1,
@@ -73,6 +77,9 @@ def other_value(key):
 @pytest.mark.parametrize("key", [key for key in KEYS if key != "init"])  # see test_continuation
 def test_every_key_but_the_listed_ones_renames_a_stage(key):
     models = {"models": "lstm"} if key.startswith("lstm.") else {}
+    if key.startswith("nbest"):
+        models = {"nbest": write_lists(Path("lists"))}
+        write_lists(Path("other-lists"), ref="a yksi\n2011-0208 on\n")
     is_operational = key.split(".")[-1] in OPERATIONAL or key.startswith("sweep.")
     assert (paths(**models | {key: other_value(key)}) == paths(**models)) == is_operational
 

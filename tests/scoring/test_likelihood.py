@@ -9,6 +9,10 @@ from tests.support import random_sentences, tiny_network, tokens_of
 SENTENCES = random_sentences([3, 0, 17, 1, 9, 9, 4])
 
 
+def sentence_logprobs(network, tokens):
+    return tokens.sums(likelihood.token_logprobs(network, tokens))
+
+
 def next_token_logprobs(network, text, segment):
     ids, targets = torch.tensor([[END, *text[:-1]]]), torch.tensor(text)
     memory, result = None, []
@@ -23,7 +27,7 @@ def next_token_logprobs(network, text, segment):
 def test_a_batch_equals_each_sentence_in_one_pass():
     network = tiny_network("transformer_xl")
     expected = [next_token_logprobs(network, [*s, END], 99).sum() for s in SENTENCES]
-    actual = likelihood.sentence_logprobs(network, tokens_of(SENTENCES))
+    actual = sentence_logprobs(network, tokens_of(SENTENCES))
     assert actual == pytest.approx(expected, abs=1e-4)
 
 
@@ -38,5 +42,5 @@ def test_a_stream_reads_the_same_however_it_arrives(cuts):
     parts = [SENTENCES[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
     actual = np.concatenate([stream.logprobs(tokens_of(part)) for part in parts])
     assert actual == pytest.approx(expected, abs=1e-4)
-    alone = likelihood.sentence_logprobs(network, tokens_of(SENTENCES))
+    alone = sentence_logprobs(network, tokens_of(SENTENCES))
     assert abs(alone[2] - actual[2]) > 1e-2

@@ -28,10 +28,14 @@ def brute_force(stock, sentence, masking):
     return total
 
 
+def sentence_logprobs(network, tokens, *masking):
+    return tokens.sums(pseudo_likelihood.token_logprobs(network, tokens, *masking))
+
+
 def assert_equals_brute_force(network, masking="token", device="cpu"):
     stock = stock_copy(network)
     expected = [brute_force(stock, sentence, masking) for sentence in SENTENCES]
-    actual = pseudo_likelihood.sentence_logprobs(network.to(device), tokens_of(SENTENCES), masking)
+    actual = sentence_logprobs(network.to(device), tokens_of(SENTENCES), masking)
     assert actual.dtype == np.float64
     assert actual == pytest.approx(expected, abs=1e-4)
 
@@ -69,12 +73,12 @@ def test_batches_may_fall_anywhere(monkeypatch, tokens_at_once):
 
 def test_a_later_call_sees_changed_weights():
     network = tiny_network("bert", window=12)
-    pseudo_likelihood.sentence_logprobs(network, tokens_of(SENTENCES))
+    sentence_logprobs(network, tokens_of(SENTENCES))
     assert_equals_brute_force(scrambled(network))
 
 
 def test_right_masked_probabilities_sum_to_one_over_the_sentences_of_a_length():
     network = scrambled(tiny_network("bert", vocabulary=8))
     every = [list(sentence) for sentence in np.ndindex(8, 8, 8)]
-    logprobs = pseudo_likelihood.sentence_logprobs(network, tokens_of(every), "right")
+    logprobs = sentence_logprobs(network, tokens_of(every), "right")
     assert np.exp(logprobs).sum() == pytest.approx(1, abs=1e-5)

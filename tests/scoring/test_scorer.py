@@ -61,7 +61,7 @@ def test_every_token_of_a_long_line_is_scored_in_bounded_batches(model_dir, sent
         read = counted(network.reader(), sizes, torch.numel)
         network.reader = lambda: read
     monkeypatch.setattr(batching, "linear", counted(batching.linear, predicted, len))
-    [row] = model.score_lines([line]).to_pylist()
+    [row] = model.rows([line])
     assert row["words"] == 3000
     assert sum(predicted) == row["tokens"] > 3000
     assert max(sizes) <= 2048

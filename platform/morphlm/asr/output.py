@@ -46,7 +46,9 @@ def write_output(folder: str, rescored: Rescored, models: dict[str, str]) -> Non
     files = dict(zip(models, free, strict=False))
     numbers = costs | {files[name]: rescored.terms[name] for name in models}
 
-    columns = {name: x[order].tolist() for name, x in (numbers | {"total": rescored.totals}).items()}
+    columns = {
+        name: x[order].tolist() for name, x in (numbers | {"total": rescored.totals}).items()
+    }
     columns |= {kaldi.TEXT: [x.written for x in ranked], "old_key": [x.key for x in ranked]}
     archives = {name: list(zip(keys, values, strict=True)) for name, values in columns.items()}
     archives["best"] = rescored.winners()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from morphlm import console
-from morphlm.cli import benchmark, experiments, morphs, scores, text
+from morphlm.cli import benchmark, experiments, models, morphs, rescoring, scores, text
 from morphlm.errors import InputError
 
 app = typer.Typer(
@@ -31,6 +31,9 @@ for _command in (
     text.join,
     scores.score,
     scores.perplexity,
+    rescoring.rescore,
+    models.export,
+    models.register,
     benchmark.benchmark,
 ):
     app.command()(_command)

@@ -70,7 +70,9 @@ def rescore(
 
         done = rescoring.rescore(lists, [partial(logprobs, x) for x in folders], given, development)
     if output:
-        archives.write_output(output, done, dict(zip(model_names(len(folders)), folders, strict=True)))
+        archives.write_output(
+            output, done, dict(zip(model_names(len(folders)), folders, strict=True))
+        )
     if as_json:
         write_lines([json.dumps(done.figures, ensure_ascii=False)])
     else:

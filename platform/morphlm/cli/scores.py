@@ -1,14 +1,17 @@
 """`score` and `perplexity`."""
 
 import json
-from typing import Annotated
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Annotated, Any
 
 import typer
 
 from morphlm import storage
 from morphlm.cli.streams import File, MarkedInput, read_lines, write_lines
 from morphlm.errors import InputError
-from morphlm.settings import Device, Masking
+from morphlm.settings import Device, Masking, Unit
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with the counts.")]
@@ -17,25 +20,83 @@ MaskingOption = Annotated[
     typer.Option(help="BERT hides the token alone, the rest of its word too, or all to its right."),
 ]
 DeviceOption = Annotated[Device, typer.Option(help="auto takes a GPU if there is one.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Score on Ray, with up to so many workers.")
+]
+Rows = Callable[
+    [str, Iterable[Sequence[str]], Masking, Unit | None], Iterator[list[dict[str, Any]]]
+]
+"""From a model's folder and blocks of lines to their scores."""
+
+
+@contextmanager
+def scoring(workers: int | None, device: Device) -> Iterator[Rows]:
+    """On Ray if there is a number of workers, and else in this process."""
+
+    def here(
+        model: str, blocks: Iterable[Sequence[str]], masking: Masking, per: Unit | None
+    ) -> Iterator[list[dict[str, Any]]]:
+        from morphlm.scoring.scorer import Scorer
+
+        scorer = Scorer.open(model, device)
+        return (scorer.rows(lines, masking, per) for lines in blocks)
+
+    if workers:
+        from morphlm.pipeline.spread import spreading
+
+        with spreading(workers, device) as spread:
+            yield spread.rows
+    else:
+        yield here
+
+
+def check_output(output: str) -> None:
+    from morphlm.pipeline.cluster import check_lasting
+
+    check_lasting(output, "--output {}")
 
 
 def score(
     model: Model,
     file: File = None,
     as_json: AsJson = False,
+    per: Annotated[Unit | None, typer.Option(help="Add each token's or word's score.")] = None,
+    output: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write here, not to standard output.")
+    ] = None,
     marking: MarkedInput = None,
     masking: MaskingOption = "token",
     device: DeviceOption = "auto",
+    workers: Workers = None,
 ) -> None:
     """Print each line's natural-log probability, one line out per line in."""
     from morphlm import console
-    from morphlm.scoring.scorer import Scorer
+    from morphlm.models.description import Description
 
-    scorer, unknown = Scorer.open(model, device), 0
-    for lines in read_lines(file, marking):
-        rows = scorer.score_lines(lines, masking).to_pylist()
-        unknown += sum(row["unknown_tokens"] for row in rows)
-        write_lines(json.dumps(row) if as_json else f"{row['logprob']:.6f}" for row in rows)
+    def line_of(row: dict[str, Any]) -> str:
+        if as_json:
+            return json.dumps(row, ensure_ascii=False)
+        parts = (f"\t{name} {value:.6f}" for name, value in row.get(f"{per}_scores", ()))
+        return f"{row['logprob']:.6f}{''.join(parts)}"
+
+    Description.load(model)  # before a cluster is asked for
+    if output:
+        check_output(output)
+        if storage.is_folder(output) or (
+            file and storage.absolute(file) == storage.absolute(output)
+        ):
+            raise InputError(
+                storage.redacted(output), "is a folder or the input", "Name a new file"
+            )
+    unknown = 0
+    with (
+        storage.writing(output) if output else nullcontext(sys.stdout.buffer) as target,
+        scoring(workers, device) as rows_of,
+    ):
+        for rows in rows_of(model, read_lines(file, marking), masking, per):
+            unknown += sum(row["unknown_tokens"] for row in rows)
+            target.write("".join(f"{line_of(row)}\n" for row in rows).encode())
+            target.flush()
     if unknown:
         console.warn(f"unknown tokens: {unknown:,} (characters not seen in training, or <unk>)")
 

@@ -5,9 +5,10 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from morphlm import storage
-from morphlm.settings import Context, MarkingName, ModelName
+from morphlm.settings import Context, MarkingName, ModelName, Recipe
 
 FILE = "morphlm.json"
+CARD_FILE = "README.md"
 FORMAT = 2  # a reader of 1 would ignore Transformer-XL's `activation`
 
 
@@ -17,6 +18,10 @@ class Description(BaseModel):
     model: ModelName
     marking: MarkingName
     context: Context
+
+    @property
+    def is_masked(self) -> bool:
+        return Recipe(output="-").network(self.model).family == "masked"
 
     def save(self, folder: str) -> None:
         storage.write_json(storage.join(folder, FILE), {"format": FORMAT, **self.model_dump()})

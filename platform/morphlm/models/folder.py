@@ -5,8 +5,9 @@ from typing import Self
 
 from morphlm import storage
 from morphlm.models.catalog import network_class
-from morphlm.models.description import Description
-from morphlm.models.network import Network
+from morphlm.models.description import CARD_FILE, Description
+from morphlm.models.hf_tokenizer import save_tokenizer
+from morphlm.models.network import MaskedNetwork, Network
 from morphlm.models.weights import read_tensors, set_weights, weights_of, write_tensors
 from morphlm.settings import NormalizeSettings
 from morphlm.subwords.markings import MARKINGS
@@ -29,6 +30,8 @@ class Model:
         write_tensors(storage.join(folder, WEIGHTS_FILE), weights_of(self.network))
         self.tokenizer.save(folder)
         save_settings(folder, self.normalize)
+        window = self.network.window if isinstance(self.network, MaskedNetwork) else None
+        save_tokenizer(folder, self.tokenizer, self.normalize, window)
         self.description.save(folder)  # last, since it is what makes the folder a model
 
     @classmethod
@@ -48,3 +51,12 @@ class Model:
         weights_file = storage.join(folder, WEIGHTS_FILE)
         set_weights(network, read_tensors(weights_file), weights_file)
         return cls(description, load_settings(folder), tokenizer, network.eval())
+
+
+def export(source: str, target: str) -> Model:
+    """Write a model again in today's format, with its card if it has one."""
+    model = Model.load(source)
+    if storage.exists(card := storage.join(source, CARD_FILE)):
+        storage.write_bytes(storage.join(target, CARD_FILE), storage.read_bytes(card))
+    model.save(target)
+    return model

@@ -54,7 +54,9 @@ def _splitter(tokenizer: Tokenizer, steps: NormalizeSettings) -> tokenizers.Toke
         edges = [_replace(r"(?<=[^ ])(?= |\z)", _LAST)] * marking.marks_right
         edges += [normalizers.Prepend(_FIRST)] * marking.marks_left
     keeps_spaces = marking.marks_left and not is_bpe
-    gaps = "isolated" if marking.has_boundaries else "merged_with_next" if keeps_spaces else "removed"
+    gaps = (
+        "isolated" if marking.has_boundaries else "merged_with_next" if keeps_spaces else "removed"
+    )
     cuts = [pre_tokenizers.Split(" ", gaps)]
     if not is_bpe:  # or a run of unknown characters would be one token
         known = "".join(f"\\x{{{ord(character):x}}}" for character in lexicon.characters)
@@ -124,7 +126,10 @@ def _bpe(tokenizer: Tokenizer) -> models.Model:
     marking = tokenizer.marking
     # From a word's start to its end: of equal merges, the leftmost is made first.
     merges = {
-        (_spelled(marking, left, first, False, True), _spelled(marking, right, False, last, True)): 0
+        (
+            _spelled(marking, left, first, False, True),
+            _spelled(marking, right, False, last, True),
+        ): 0
         for left, right in tokenizer.lexicon.merges
         for first, last in ((True, True), (True, False), (False, False), (False, True))
     }

@@ -7,9 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from morphlm.models.prefix_tree import PrefixTree
 from morphlm.settings import Context
 
 Reader = Callable[[Tensor, Tensor], Tensor]
@@ -70,6 +73,19 @@ class CausalNetwork(Network):
 
         A position counts from its sentence's start. A memory's first axis is the rows.
         """
+
+    def read_tree(self, tree: PrefixTree) -> Tensor:
+        """Each node's final state [N, D], for scoring. This way takes a depth at a time."""
+        device, states, memory = self.output_bias.device, [], None
+        order = np.argsort(tree.depths, kind="stable")
+        row = np.zeros(len(tree), np.int64)  # of each node, among those of its depth
+        for depth, nodes in enumerate(np.split(order, np.cumsum(np.bincount(tree.depths))[:-1])):
+            ids_B1 = torch.as_tensor(tree.ids[nodes, None], device=device)
+            memory = None if memory is None else memory[row[tree.parents[nodes]]]
+            hidden_B1D, memory = self.hidden(ids_B1, torch.full_like(ids_B1, depth), memory)
+            row[nodes] = np.arange(len(nodes))
+            states.append(hidden_B1D[:, 0])
+        return torch.cat(states)[np.argsort(order)]
 
 
 class MaskedNetwork(Network):

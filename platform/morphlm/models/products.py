@@ -31,7 +31,7 @@ def padded(x_ND: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def linear(x_ND: Tensor, weight: Tensor, bias: Tensor, gelu: bool = False) -> Tensor:
+def linear(x_ND: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
     """`F.linear`, and then `F.gelu` if asked. No gradient flows through it."""
     if not _suits_onednn(weight):
         return F.gelu(F.linear(x_ND, weight, bias)) if gelu else F.linear(x_ND, weight, bias)

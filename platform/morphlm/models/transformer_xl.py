@@ -15,6 +15,8 @@ from torch.utils.checkpoint import checkpoint
 
 from morphlm.models.dropout import dropout
 from morphlm.models.network import CausalNetwork
+from morphlm.models.prefix_tree import PrefixTree
+from morphlm.models.tree_reader import read_tree
 from morphlm.settings import Activation, Context, Norm, TransformerXLSettings
 
 MODEL_TYPE = "morphlm_transformer_xl"
@@ -195,7 +197,7 @@ class TransformerXL(CausalNetwork):
             torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x_BTD.dtype
         )
         mask_BTK = torch.where(self._blocked(positions_BT, K), -math.inf, 0).to(dtype)
-        shared = Shared(self._drop(self._encode_distances(K)), mask_BTK, self.u, self.v)
+        shared = Shared(self._drop(self.encode_distances(K)), mask_BTK, self.u, self.v)
 
         kept = min(K, self.config.memory)
         new, old = min(T, kept), max(0, kept - T)
@@ -210,6 +212,9 @@ class TransformerXL(CausalNetwork):
                 x_BTD = block(*inputs)
         return self._drop(self.final_norm(x_BTD)), next_BLMD
 
+    def read_tree(self, tree: PrefixTree) -> Tensor:
+        return read_tree(self, tree)
+
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """A block at a time: all share one compilation, however deep the network is."""
         for block in self.blocks:
@@ -218,7 +223,7 @@ class TransformerXL(CausalNetwork):
     def _drop(self, x: Tensor) -> Tensor:
         return dropout(x, self.config.dropout, self.training)
 
-    def _encode_distances(self, K: int) -> Tensor:
+    def encode_distances(self, K: int) -> Tensor:
         """Sinusoids for the distances K … 0, in float32: bfloat16 merges neighbours."""
         D, device = self.config.width, self.u.device
         frequencies = 10000 ** -(torch.arange(0, D, 2, device=device, dtype=torch.float32) / D)

@@ -45,7 +45,9 @@ def read_tree(network: "TransformerXL", tree: PrefixTree) -> Tensor:
     block: Any
     for block in network.blocks:
         if block.pre_norm:
-            x_ND += _attend(network, block.attention, block.attention_norm(x_ND), distances_RD, chunks)
+            x_ND += _attend(
+                network, block.attention, block.attention_norm(x_ND), distances_RD, chunks
+            )
             x_ND += _feed_forward(block, block.feed_forward_norm(x_ND))
         else:
             x_ND += _attend(network, block.attention, x_ND, distances_RD, chunks)

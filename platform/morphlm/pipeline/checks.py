@@ -20,10 +20,14 @@ _REMEDY = "See `ray status` for what holds them, or raise wait_seconds"
 
 
 def check_cluster(
-    output: str, seconds: float, inputs: Sequence[str] = (), placement: Placement = ONE_CPU
+    output: str | None,
+    seconds: float,
+    inputs: Sequence[str] = (),
+    placement: Placement = ONE_CPU,
 ) -> None:
-    probe = storage.join(output, f".probe-{uuid.uuid4().hex}")
-    storage.write_bytes(probe, b"")
+    probe = output and storage.join(output, f".probe-{uuid.uuid4().hex}")
+    if probe:
+        storage.write_bytes(probe, b"")
     try:
         # First where the work would run, which may be a node that has yet to be launched.
         trial = ray.remote(**placement.task_options)(versions.survey()).remote()
@@ -39,7 +43,8 @@ def check_cluster(
             versions.check(found)
         on_each(_check_storage, probe, inputs)
     finally:
-        storage.remove(probe)
+        if probe:
+            storage.remove(probe)
 
 
 def supplied(seconds: float, placement: Placement = ONE_CPU) -> AbstractContextManager[None]:
@@ -97,14 +102,14 @@ def _not_offered(placement: Placement, seconds: float) -> InputError:
     return InputError("the cluster", cause, _REMEDY)
 
 
-def _check_storage(probe: str, inputs: Sequence[str]) -> None:
+def _check_storage(probe: str | None, inputs: Sequence[str]) -> None:
     node = f"the node {ray.util.get_node_ip_address()}"
-    for location in (probe, *inputs):
+    for location in filter(None, (probe, *inputs)):
         name = storage.redacted(location.rpartition("/")[0] if location == probe else location)
         try:
             is_there = storage.exists(location)
             if is_there and location == probe:
-                storage.write_bytes(probe, b"")
+                storage.write_bytes(location, b"")
         except InputError as error:
             raise InputError(name, f"on {node}, it {error.cause}", error.remedy) from None
         if not is_there:

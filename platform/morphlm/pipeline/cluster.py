@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from morphlm import console
+from morphlm import console, storage
 from morphlm.errors import InputError
 from morphlm.redaction import without_secrets
 
@@ -39,6 +39,16 @@ _TOKEN = secrets.token_hex(32)  # one for the process, because Ray remembers the
 
 def is_submitted_job() -> bool:
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+def check_lasting(output: str, setting: str) -> None:
+    """`setting` is how the user gives the output, with `{}` in its place."""
+    if is_submitted_job() and storage.is_relative(output):
+        raise InputError(
+            setting.format(output),
+            "is relative, and would vanish with the job's temporary folder",
+            f"Give an absolute path or a URI, as in {setting.format('/shared/runs/first')}",
+        )
 
 
 @contextmanager

@@ -4,12 +4,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import ray.data
 
 from morphlm import console, storage
 from morphlm.pipeline.plan import Arm
 from morphlm.pipeline.resources import Placement
-from morphlm.pipeline.tasks import dataset_of
+from morphlm.pipeline.tasks import dataset_of, on_workers
 from morphlm.scoring.totals import Totals
 from morphlm.tables import read_table, write_table
 from morphlm.training.task import MODEL_FOLDER
@@ -32,13 +31,9 @@ def evaluate(arm: Arm, placement: Placement) -> None:
     in_all, workers = [piece for some in pieces.values() for piece in some], placement.workers[1]
     tasks = min(len(in_all), workers * _TASKS_PER_WORKER)
     model_dir = storage.join(arm.model.folder, MODEL_FOLDER)
-    # An idle worker process would keep its GPU memory while the next model trains.
-    on_gpu: dict[str, Any] = {"num_gpus": 1, "max_calls": 1} if placement.gpus else {}
     rows = dataset_of([{"id": task} for task in range(tasks)], placement).map(
         partial(_score, model_dir, placement, [in_all[task::tasks] for task in range(tasks)]),
-        compute=ray.data.TaskPoolStrategy(size=workers),
-        num_cpus=placement.cpus,
-        **on_gpu,
+        **on_workers(placement),
     )
     with console.progress(f"score {arm.title}") as update:
         for number, _ in enumerate(rows.iter_rows(), 1):

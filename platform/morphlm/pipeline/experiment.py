@@ -14,6 +14,7 @@ from morphlm.pipeline.interruptions import time_limit
 from morphlm.pipeline.lease import Lease
 from morphlm.pipeline.plan import Arm, Plan, make_plan
 from morphlm.pipeline.resources import Placement
+from morphlm.pipeline.spread import Spread
 from morphlm.report.results import Row
 from morphlm.settings import Recipe
 
@@ -67,7 +68,7 @@ def run(recipe: Recipe) -> list[Row]:
 def _carry_out(plan: Plan, *, scores: bool) -> list[Row]:
     from morphlm.pipeline.record import recording
 
-    left = [a for a in plan.arms if (a.unscored() if scores else not a.model.is_finished())]
+    left = [a for a in plan.arms if not (a.is_done() if scores else a.model.is_finished())]
     with ExitStack() as stack:
         placement = None
         if left or not plan.is_prepared():
@@ -93,17 +94,8 @@ def _carry_out(plan: Plan, *, scores: bool) -> list[Row]:
     return [row for arm in plan.arms for row in rows.get(arm.title, ())]
 
 
-def check_output(recipe: Recipe) -> None:
-    if cluster.is_submitted_job() and storage.is_relative(recipe.output):
-        raise InputError(
-            f"output={recipe.output}",
-            "is relative, and would vanish with the job's temporary folder",
-            "Give an absolute path or a URI, as in output=/shared/runs/first",
-        )
-
-
 def _announce(recipe: Recipe, *, train: bool, scores: bool = True) -> Plan:
-    check_output(recipe)
+    cluster.check_lasting(recipe.output, "output={}")
     plan = make_plan(recipe, train=train)
     console.note(plan.describe(scores=scores))
     return plan
@@ -151,6 +143,8 @@ def score(arm: Arm, plan: Plan, placement: Placement) -> None:
         check_nodes([arm], plan, placement)
         with checks.supplied(plan.recipe.wait_seconds, placement):
             evaluate.evaluate(arm, placement)
+    if plan.contest and arm.rescoring and not arm.rescoring.is_finished():
+        plan.contest.run(arm.rescoring, arm.title, Spread(placement, plan.recipe.wait_seconds))
 
 
 def _train(arms: list[Arm], plan: Plan, placement: Placement, record: "Record") -> None:

@@ -57,7 +57,10 @@ class Contest:
         with console.progress(f"rescore {title}"):
             done = rescoring.rescore(self.held_out, [model], development=self.development)
         columns = {"utterance": self.held_out.utterances, "words": done.errors.words}
-        columns |= {"text": [x for _, x in done.winners()], "errors": done.errors.counts[done.chosen]}
+        columns |= {
+            "text": [x for _, x in done.winners()],
+            "errors": done.errors.counts[done.chosen],
+        }
         write_table(storage.join(stage.folder, "utterances", "0.parquet"), pa.table(columns))
         stage.finish(done.figures)
 

@@ -1,18 +1,20 @@
 """From a recipe to its stages. Inputs are checked here, before any machine is asked for."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 from morphlm import console, storage
 from morphlm.errors import InputError
-from morphlm.models.description import Description
+from morphlm.models.description import CARD_FILE, Description
 from morphlm.pipeline.continuation import continuing
 from morphlm.pipeline.naming import in_a_name
+from morphlm.pipeline.nbest import Contest
 from morphlm.pipeline.origin import Origin
 from morphlm.pipeline.stages import InputFile, Stage
 from morphlm.report import attempt
+from morphlm.report.archive import RESCORING
 from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES
 from morphlm.settings import InputMarking, MarkingName, ModelName, NetworkSettings, Recipe
 from morphlm.subwords.learning.given import check_lexicon
@@ -21,7 +23,7 @@ from morphlm.subwords.markings import MARKINGS
 from morphlm.text.files import find_files
 from morphlm.text.lines import Block, read_blocks
 from morphlm.text.normalization import Normalizer, load_settings
-from morphlm.training.task import CHECKPOINTS_FOLDER
+from morphlm.training.task import CHECKPOINTS_FOLDER, MODEL_FOLDER
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Arm:
     """A model folder whose weights training starts from."""
     label: str = ""
     """In a sweep, what sets it apart from the other trials."""
+    rescoring: Stage | None = None
 
     @property
     def title(self) -> str:
@@ -63,6 +66,9 @@ class Arm:
 
     def unscored(self) -> list[str]:
         return [split for split, (_, stage) in self.scores.items() if not stage.is_finished()]
+
+    def is_done(self) -> bool:
+        return not self.unscored() and (not self.rescoring or self.rescoring.is_finished())
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,7 @@ class Plan:
     marked_text: dict[MarkingName, Stage]
     statistics: Stage
     arms: list[Arm]
+    contest: Contest | None
 
     @property
     def corpus(self) -> Text:
@@ -109,6 +116,8 @@ class Plan:
             yield f"train {arm.title}", arm.model
             for split, (_, stage) in arm.scores.items() if scores else ():
                 yield f"score {arm.title} {split}", stage
+            if scores and arm.rescoring:
+                yield f"rescore {arm.title}", arm.rescoring
 
     def describe(self, *, scores: bool = True) -> str:
         return describe_stages(self.stages(scores=scores))
@@ -139,6 +148,14 @@ class Inputs:
     def __init__(self) -> None:
         self._texts: dict[str, Text] = {}
         self.origin = cache(Origin.open)
+        self._contest: Contest | None = None
+
+    def contest(self, recipe: Recipe) -> Contest | None:
+        if recipe.nbest_dev and not recipe.nbest:
+            raise InputError("nbest_dev", "is only to tune on", "Set nbest too, to be held out")
+        if recipe.nbest and not self._contest:
+            self._contest = Contest.of(recipe)
+        return self._contest
 
     def text(self, recipe: Recipe, output: str, key: str) -> Text:
         name = recipe.model_dump_json(include={key, *_text_keys(key)})
@@ -192,7 +209,10 @@ def make_plan(recipe: Recipe, *, train: bool = True, inputs: Inputs | None = Non
         for model in (recipe.models if train else ())
         for marking in recipe.markings
     ]
-    return Plan(recipe, output, texts, given, lexicon, tokens, marked_text, statistics, arms)
+    if contest := reader.contest(recipe) if train else None:
+        arms = [replace(arm, rescoring=contest.stage(arm.model)) for arm in arms]
+    stages = lexicon, tokens, marked_text, statistics
+    return Plan(recipe, output, texts, given, *stages, arms, contest)
 
 
 def _text_keys(key: str) -> set[str]:
@@ -252,7 +272,13 @@ def _arm(
         f"{model}-{tokens.name}",
         settings | in_a_name(network),
         {"tokens": tokens.key} | ({"init": origin.weights.fingerprint} if origin else {}),
-        spare=(CHECKPOINTS_FOLDER, "scores", attempt.FILE),
+        spare=(
+            CHECKPOINTS_FOLDER,
+            "scores",
+            RESCORING,
+            attempt.FILE,
+            f"{MODEL_FOLDER}/{CARD_FILE}",
+        ),
     )
     # Scores lie inside their model's folder: trained again, it need not have the same weights.
     scores = {

@@ -13,8 +13,9 @@ from morphlm.pipeline.plan import Arm, Plan
 from morphlm.recipe import describe
 from morphlm.report.archive import Trained
 from morphlm.report.attempt import SECONDS_BETWEEN_SAVES, Attempt, Status
+from morphlm.report.card import write_card
 from morphlm.report.identity import name_of, update_identity
-from morphlm.report.results import Row, add_results, read_results
+from morphlm.report.results import ERROR_RATES, Row, add_results, read_results
 from morphlm.settings import Recipe
 from morphlm.tracking import mirror
 from morphlm.tracking.runs import Run, Tracker
@@ -67,7 +68,8 @@ class Record:
         if arm.model.is_finished():
             attempt.status, attempt.curve = "finished", []  # the stage has the curve now
         attempt.save(arm.model.folder)
-        self.mirror(arm)
+        if (model := self.mirror(arm)).stage:
+            write_card(model)
 
     def failed(self, arm: Arm, reason: str) -> None:
         with suppress(InputError):  # a full disk may be the reason, and that is the error to give
@@ -75,14 +77,15 @@ class Record:
 
     def scored(self, arm: Arm) -> list[Row]:
         """Put an arm in the results. Its stages are all finished, now or by an earlier run."""
-        self.mirror(arm)
+        write_card(self.mirror(arm))
         run = self._children[arm.model.path]
         if run.known_id is None:
             self._tracker.wait()
         names = {"model": arm.description.model, "marking": arm.description.marking}
         where = {"model_dir": storage.join(arm.model.path, MODEL_FOLDER), "run_id": run.known_id}
+        rates = {key: arm.rescoring.summary()[key] for key in ERROR_RATES} if arm.rescoring else {}
         rows = [
-            {**names, "split": split, **stage.summary(), **where}
+            {**names, "split": split, **stage.summary(), **rates, **where}
             for split, (_, stage) in arm.scores.items()
         ]
         with self.lease.holding([RECORDS]):

@@ -1,4 +1,4 @@
-"""Scoring lines on a cluster, with Ray Data. The driver reads them, so they can be from anywhere."""
+"""Scoring lines on a cluster, with Ray Data. The driver reads them, from wherever they are."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -33,7 +33,7 @@ class Spread:
     def rows(
         self, model: str, blocks: Iterable[Sequence[str]], masking: Masking, per: Unit | None = None
     ) -> Iterator[list[dict[str, Any]]]:
-        """What `Scorer.score_lines` gives, in order. Only a round of tasks' lines is held."""
+        """What `Scorer.rows` gives, in order. Only a round of tasks' lines is held."""
         from morphlm.pipeline import checks, tasks
 
         model, placement = storage.absolute(model), self.placement

@@ -23,6 +23,7 @@ REVISIONS = {
     "statistics": 1,
     "models": 1,
     "scores": 1,
+    "rescoring": 1,
 }
 
 
@@ -103,7 +104,7 @@ class Stage:
         files = {
             name: size
             for name, size in storage.sizes(self.folder).items()
-            if name != MANIFEST and name.partition("/")[0] not in self.spare
+            if name != MANIFEST and not {name, name.partition("/")[0]} & {*self.spare}
         }
         # A killed worker's draft would double rows for whoever reads a folder of shards whole.
         for name in [name for name in files if name.endswith(storage.DRAFT_SUFFIX)]:

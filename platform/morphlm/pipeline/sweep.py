@@ -28,7 +28,7 @@ def sweep(layers: Layers) -> list[Row]:
 
 
 def _sweep(layers: Layers) -> list[Row]:
-    experiment.check_output(layers.recipe())
+    cluster.check_lasting(layers.recipe().output, "output={}")
     plan = make_sweep(layers)
     console.note(plan.describe())
     with ExitStack() as stack:
@@ -105,7 +105,7 @@ def _undecided(plan: Sweep) -> list[Trial]:
 def _is_finished(plan: Sweep) -> bool:
     if _undecided(plan) or _to_revive(plan) or not all(one.is_prepared() for one in plan.plans):
         return False
-    return not any(trial.arm.unscored() for trial in _winners(plan))
+    return all(trial.arm.is_done() for trial in _winners(plan))
 
 
 def _loss(trial: Trial) -> float:

@@ -15,18 +15,22 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def run_each(work: Callable[[Item], Iterable[Result]], items: Sequence[Item]) -> Iterator[Result]:
+def run_each(
+    work: Callable[[Item], Iterable[Result]],
+    items: Sequence[Item],
+    placement: Placement | None = None,
+) -> Iterator[Result]:
     """A task for each item. Results arrive as they are made, in no fixed order.
 
     The data itself stays in storage: a task reads its item's files and writes files named after
     the item. One that is run again writes the same files again, so no row is doubled.
     """
     rows = [{"item": pickle.dumps(item)} for item in items]
-    dataset = dataset_of(rows, ONE_CPU)
+    dataset = dataset_of(rows, placement or ONE_CPU)
     dataset.context.target_max_block_size = 1  # or results wait for their task to end
-    for row in dataset.map_batches(partial(_run, work), batch_size=None).iter_batches(
-        batch_size=None
-    ):
+    options = on_workers(placement) if placement else {}
+    results = dataset.map_batches(partial(_run, work), batch_size=None, **options)
+    for row in results.iter_batches(batch_size=None):
         yield from map(pickle.loads, row["result"])
 
 
@@ -36,6 +40,14 @@ def dataset_of(rows: list[dict[str, Any]], placement: Placement) -> ray.data.Dat
     dataset.context.execution_options.label_selector = placement.labels or None
     dataset.context.custom_execution_callback_classes.append(_Heeding)
     return dataset
+
+
+def on_workers(placement: Placement) -> dict[str, Any]:
+    """A map's options for tasks that each take a worker's place."""
+    # An idle worker process would keep its GPU memory while the next model trains.
+    on_gpu = {"num_gpus": 1, "max_calls": 1} if placement.gpus else {}
+    compute = ray.data.TaskPoolStrategy(size=placement.workers[1])
+    return {"compute": compute, "num_cpus": placement.cpus, **on_gpu}
 
 
 class _Heeding(ExecutionCallback):

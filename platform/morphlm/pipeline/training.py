@@ -17,6 +17,7 @@ from morphlm.pipeline.crew import Crew
 from morphlm.pipeline.plan import Arm
 from morphlm.pipeline.resources import Placement
 from morphlm.redaction import without_secrets
+from morphlm.report.archive import RESCORING
 from morphlm.settings import Recipe
 from morphlm.training.curve import Point
 from morphlm.training.task import CHECKPOINTS_FOLDER, Task
@@ -34,7 +35,8 @@ class Training:
         placement: Placement,
         warn: Callable[[str], None] = console.warn,
     ) -> None:
-        storage.remove(storage.join(arm.model.folder, "scores"))
+        for outdated in ("scores", RESCORING):
+            storage.remove(storage.join(arm.model.folder, outdated))
         task = Task(
             description=arm.description,
             normalize=recipe.normalize,

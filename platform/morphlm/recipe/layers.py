@@ -130,7 +130,7 @@ def describe(recipe: Recipe) -> str:
     values = recipe.model_dump(mode="json", exclude={"train"})
     for key in ("corpus", "test"):
         values[key] = [storage.redacted(location) for location in values[key]]
-    for key in ("output", "lexicon", "init", "tracking_uri"):
+    for key in ("output", "lexicon", "init", "nbest", "nbest_dev", "tracking_uri"):
         values[key] = values[key] and storage.redacted(values[key])
     for variant in recipe.variants:
         general = flatten(recipe.network(variant.model).model_dump(mode="json"))

@@ -10,6 +10,7 @@ _FIXED = {
     "data_seed": "it decides the validation split, which all trials must share",
     "test": "only the winners see the test text",
     "test_marking": "only the winners see the test text",
+    **dict.fromkeys(("nbest", "nbest_dev", "nbest_marking"), "only the winners rescore"),
     "marked_text": "it changes no model",
 }
 

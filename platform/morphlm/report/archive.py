@@ -17,6 +17,7 @@ from morphlm.training.curve import Point, read_curve
 
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1
+RESCORING = "rescoring"
 WORD_LOSS = "validation_word_loss"
 
 
@@ -44,6 +45,10 @@ class Finished:
                 parts = {key: found[key] for key in ("name", "settings", "inputs", "summary")}
                 return cls(folder, **parts, files=sorted(found["files"]), time=found["finished"])
         return cls("", "", {}, {}, {}, [], 0)
+
+    @property
+    def key(self) -> str:
+        return self.folder.rpartition("-")[2]
 
     def shards(self, subfolder: str) -> list[str]:
         return [storage.join(self.folder, x) for x in self.files if x.startswith(f"{subfolder}/")]
@@ -110,6 +115,12 @@ class Trained:
         """By split. Of several test texts, the last one scored."""
         found = stages_in(self.stage.folder, "scores") if self.stage else []
         return {stage.name: stage for stage in found}
+
+    @cached_property
+    def rescoring(self) -> Finished:
+        """Of several sets of n-best lists, the last one rescored."""
+        found = stages_in(self.stage.folder, RESCORING) if self.stage else []
+        return found[-1] if found else Finished.at("")
 
     @cached_property
     def settings(self) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 import json
 
 from morphlm import storage
+from morphlm.models.description import CARD_FILE
 from morphlm.report import exports
 from morphlm.report.archive import Trained
 from morphlm.report.tables import Table
 from morphlm.report.terminal import format_figure
-from morphlm.training.task import CARD_FILE, MODEL_FOLDER
+from morphlm.training.task import MODEL_FOLDER
 
 _USAGE = """
 ## Usage
@@ -84,7 +85,12 @@ def _data(model: Trained) -> Table:
 
 def _results(model: Trained) -> Table:
     rows = [
-        [split, f"{row['words']:,}", f"{row['measure'].replace('_', '-')} per {x}", format_figure(y)]
+        [
+            split,
+            f"{row['words']:,}",
+            f"{row['measure'].replace('_', '-')} per {x}",
+            format_figure(y),
+        ]
         for split, row in ((split, stage.summary) for split, stage in model.scores.items())
         for x, y in (("token", row["per_token"]), ("word", row["per_word"]))
     ]

@@ -35,7 +35,10 @@ def error_rate_tables(entries: list[Entry]) -> Iterator[Table]:
 
 
 def _rates(summary: dict[str, float], key: str) -> list[str]:
-    return [f"{summary[f'{key}_wer']:.2f}%", *(f"{summary[f'{key}_{x}']:,}" for x in KINDS.values())]
+    return [
+        f"{summary[f'{key}_wer']:.2f}%",
+        *(f"{summary[f'{key}_{x}']:,}" for x in KINDS.values()),
+    ]
 
 
 def _behind(stage: Finished, best: Finished) -> str:

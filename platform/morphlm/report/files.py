@@ -11,6 +11,7 @@ from morphlm.report import exports, identity, tables
 from morphlm.report.archive import Trained, stages_in
 from morphlm.report.comparison import compare, grouped, what_does_not_compare
 from morphlm.report.entries import read_entries
+from morphlm.report.error_rates import error_rate_tables
 from morphlm.report.plots import plots
 from morphlm.scoring.bootstrap import RESAMPLES
 
@@ -60,6 +61,7 @@ def render(outputs: list[str]) -> dict[str, str]:
     ]
     headline = [tables.results_table(panel) for panel in main]
     headline += [tables.differences_table(panel) for panel in main if panel.differences]
+    headline += error_rate_tables(entries)
     notes = list(what_does_not_compare(main))
 
     trials, sweeps, corpora = list[Trained](), list[tables.Table](), {}

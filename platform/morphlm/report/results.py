@@ -6,6 +6,7 @@ from morphlm import storage
 
 FILE = "results.json"
 FORMAT = 1
+ERROR_RATES = ("first_pass_wer", "rescored_wer", "oracle_wer")
 
 Row = dict[str, Any]
 

@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from morphlm.report.results import Row
+from morphlm.report.results import ERROR_RATES, Row
 from morphlm.scoring.totals import CAUSAL_MEASURE
 
 
@@ -19,6 +19,14 @@ def print_results(rows: Sequence[Row]) -> None:
         out.print(_table(alike))
         for remark in _remarks(alike):
             out.print(remark)
+    if rescored := {(row["model"], row["marking"]): row for row in rows if "rescored_wer" in row}:
+        out.print("\nWord error rate on the held-out n-best lists", style="bold")
+        table = Table("model", "marking", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for heading in ("first pass", "rescored", "oracle"):
+            table.add_column(heading, justify="right")
+        for name, row in sorted(rescored.items(), key=lambda item: item[1]["rescored_wer"]):
+            table.add_row(*name, *(f"{row[key]:.2f}%" for key in ERROR_RATES))
+        out.print(table)
 
 
 def _table(rows: list[Row]) -> Table:

@@ -30,4 +30,6 @@ def break_down(
             words = np.maximum(np.cumsum(tokens.word_starts[start:end]) - 1, 0)
             names, own = sentences[number].split(), np.bincount(words, own)
         parts = list(zip(names, own.tolist(), strict=True))
-        yield [*parts, (vocabulary[END], logprobs[first + end - start].item())] if has_ends else parts
+        yield (
+            [*parts, (vocabulary[END], logprobs[first + end - start].item())] if has_ends else parts
+        )

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from morphlm.arrays import Array, offsets_of
 from morphlm.models.network import CausalNetwork
+from morphlm.scoring import sharing
 from morphlm.scoring.batching import device_of, like_lengths, target_logprobs
 from morphlm.subwords.tokens import END, PAD, Tokens
 
@@ -39,13 +40,23 @@ def causal_slots(tokens: Tokens, sentences: Array, positions: Array) -> CausalRo
     return CausalRows(ids, np.where(real, positions, 0), targets)
 
 
-def sentence_logprobs(network: CausalNetwork, tokens: Tokens) -> Array:
-    """Each sentence alone, its end included."""
-    slots = tokens.lengths + 1
-    result = np.zeros(len(tokens))
-    for batch in like_lengths(slots, device_of(network)):
+def token_logprobs(network: CausalNetwork, tokens: Tokens, *, shares: bool = True) -> Array:
+    """Of each sentence in turn, taken alone: its tokens, and then its end."""
+    slots, device = tokens.lengths + 1, device_of(network)
+    offsets, is_left = offsets_of(slots), np.ones(len(tokens), bool)
+    result = np.zeros(offsets[-1])
+
+    def places(sentences: Array) -> Array:
+        own = offsets_of(slots[sentences])
+        return np.repeat(offsets[sentences] - own[:-1], slots[sentences]) + np.arange(own[-1])
+
+    for sentences, tree in sharing.trees(tokens, device) if shares else ():
+        result[places(sentences)] = sharing.tree_logprobs(network, tree)
+        is_left[sentences] = False
+    left = np.flatnonzero(is_left)
+    for batch in map(left.take, like_lengths(slots[left], device)):
         rows = causal_slots(tokens, batch[:, None], np.arange(slots[batch[0]])[None])
-        result[batch] = _read(network, rows, None)[0].sum(axis=1)
+        result[places(batch)] = _read(network, rows, None)[0][rows.targets != PAD]
     return result
 
 

@@ -57,8 +57,8 @@ class _Copies:
         return ids_BT, targets_B - first_B + 1
 
 
-def sentence_logprobs(network: MaskedNetwork, tokens: Tokens, masking: Masking = "token") -> Array:
-    """The sum over each sentence's tokens; 0 for an empty one.
+def token_logprobs(network: MaskedNetwork, tokens: Tokens, masking: Masking = "token") -> Array:
+    """For each token.
 
     Every token gets a row of its own: its sentence, or the window of it that is centred on the
     token, with the token masked. `masking="word"` also masks the rest of the token's word, and
@@ -74,7 +74,7 @@ def sentence_logprobs(network: MaskedNetwork, tokens: Tokens, masking: Masking =
         targets_N = np.concatenate(batches)
         ids_N = _on(device, tokens.ids[targets_N])
         logprobs[targets_N] = target_logprobs(network, torch.cat(states), ids_N)
-    return np.bincount(sentence, logprobs, len(tokens)).astype(np.float64)
+    return logprobs
 
 
 def _grouped(batches: Iterable[Array]) -> Iterator[list[Array]]:

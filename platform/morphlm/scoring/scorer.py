@@ -2,27 +2,32 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count, islice
 from typing import Any, Self, get_args
 
 import pyarrow as pa
 import torch
 
 from morphlm import console
+from morphlm.arrays import Array
 from morphlm.errors import InputError
 from morphlm.models.devices import choose_device
 from morphlm.models.folder import Model
 from morphlm.models.network import CausalNetwork, MaskedNetwork
 from morphlm.scoring import likelihood, pseudo_likelihood
+from morphlm.scoring.breakdown import break_down
 from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES, SCORES
-from morphlm.settings import Device, InputMarking, Masking
+from morphlm.settings import Device, InputMarking, Masking, Unit
 from morphlm.subwords.marked_input import unmarked
-from morphlm.subwords.tokens import UNKNOWN
+from morphlm.subwords.tokens import UNKNOWN, Tokens
 from morphlm.text.lines import Block
 from morphlm.text.normalization import Normalizer
 
+_SENTENCES_AT_ONCE = 4096
+
 
 class Scorer:
-    """What `morphlm.load` returns. `score` is its public method."""
+    """What `morphlm.load` returns. `score` and `stream` are its public methods."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -42,27 +47,52 @@ class Scorer:
         *,
         marking: InputMarking | None = None,
         masking: Masking = "token",
-    ) -> list[float]:
+        per: Unit | None = None,
+    ) -> list[Any]:
         """The natural-log (pseudo-)probability of each sentence, normalised and taken alone.
 
         `marking` says how the sentences are segmented, if they are. With `masking="word"`, BERT
         predicts a token without the rest of its word, and with "right" without any later token.
+        With `per`, a sentence gets a list of (token, score) or (word, score) that adds up to that.
         """
+        return list(self.stream(sentences, marking=marking, masking=masking, per=per))
+
+    def stream(
+        self,
+        sentences: Iterable[str],
+        *,
+        marking: InputMarking | None = None,
+        masking: Masking = "token",
+        per: Unit | None = None,
+    ) -> Iterator[Any]:
+        """What `score` gives, a few thousand sentences at a time, in constant memory."""
         if isinstance(sentences, str):
             raise InputError("sentences", "is one string", "Give a list, as in score([sentence])")
-        if marking is not None:
-            _check_choice("marking", marking, InputMarking)
-        [block] = unmarked([Block("sentences", 1, list(sentences))], marking, "marking={!r}")
-        logprobs: list[float] = self.score_lines(block.lines, masking)["logprob"].to_pylist()
-        return logprobs
+        for name, value, choices in (("marking", marking, InputMarking), ("per", per, Unit)):
+            if value is not None:
+                _check_choice(name, value, choices)
+        self.measure(masking)
+        blocks = unmarked(_blocks(iter(sentences)), marking, "marking={!r}")
+        rows = (row for block in blocks for row in self.rows(block.lines, masking, per))
+        return (row[f"{per}_scores" if per else "logprob"] for row in rows)
 
-    def score_lines(self, lines: Sequence[str], masking: Masking = "token") -> pa.Table:
-        """A row of `SCORES` for each raw line, taken alone."""
+    def rows(
+        self, lines: Sequence[str], masking: Masking = "token", per: Unit | None = None
+    ) -> list[dict[str, Any]]:
+        """`SCORES` for each raw line, taken alone. Lines that normalise alike are scored once."""
         self.measure(masking)
         if self.model.description.context == "stream" and not self._warned:
             self._warned = True
             console.warn("this model was trained with context=stream, not to score a line alone")
-        return self._scores([self.normalize(line) for line in lines], masking, None)
+        normal = [self.normalize(line) for line in lines]
+        distinct = list(dict.fromkeys(normal))
+        tokens = self.model.tokenizer.encode(distinct)
+        logprobs = self._token_logprobs(tokens, masking)
+        rows = self._table(tokens, tokens.sums(logprobs)).to_pylist()
+        if per:
+            parts = break_down(distinct, tokens, logprobs, self.model.tokenizer.vocabulary, per)
+            rows = [row | {f"{per}_scores": own} for row, own in zip(rows, parts, strict=True)]
+        return list(map(dict(zip(distinct, rows, strict=True)).__getitem__, normal))
 
     def evaluate(
         self, blocks: Iterable[Sequence[str] | pa.Array], masking: Masking = "token"
@@ -72,7 +102,13 @@ class Scorer:
         if isinstance(network, CausalNetwork) and self.model.description.context == "stream":
             stream = likelihood.Stream(network)
         for sentences in blocks:
-            yield self._scores(sentences, masking, stream)
+            tokens = self.model.tokenizer.encode(sentences)
+            if stream:
+                with _full_precision():
+                    logprobs = stream.logprobs(tokens)
+            else:
+                logprobs = tokens.sums(self._token_logprobs(tokens, masking))
+            yield self._table(tokens, logprobs)
 
     def measure(self, masking: Masking = "token") -> str:
         _check_choice("masking", masking, Masking)
@@ -83,24 +119,25 @@ class Scorer:
             raise InputError(f"masking {masking}", cause, "Leave the option out")
         return CAUSAL_MEASURE
 
-    def _scores(
-        self,
-        sentences: Sequence[str] | pa.Array,
-        masking: Masking,
-        stream: likelihood.Stream | None,
-    ) -> pa.Table:
-        network, tokens = self.model.network, self.model.tokenizer.encode(sentences)
+    def _token_logprobs(self, tokens: Tokens, masking: Masking) -> Array:
+        network = self.model.network
         with _full_precision():
             if isinstance(network, MaskedNetwork):
-                logprobs = pseudo_likelihood.sentence_logprobs(network, tokens, masking)
-            elif stream:
-                logprobs = stream.logprobs(tokens)
-            else:
-                assert isinstance(network, CausalNetwork)
-                logprobs = likelihood.sentence_logprobs(network, tokens)
-        predicted = tokens.lengths + isinstance(network, CausalNetwork)
+                return pseudo_likelihood.token_logprobs(network, tokens, masking)
+            assert isinstance(network, CausalNetwork)
+            return likelihood.token_logprobs(network, tokens)
+
+    def _table(self, tokens: Tokens, logprobs: Array) -> pa.Table:
+        predicted = tokens.lengths + isinstance(self.model.network, CausalNetwork)
         words, unknown = tokens.count(tokens.word_starts), tokens.count(tokens.ids == UNKNOWN)
         return pa.table([logprobs, predicted, words, unknown], schema=SCORES)
+
+
+def _blocks(sentences: Iterator[str]) -> Iterator[Block]:
+    for first in count(1, _SENTENCES_AT_ONCE):
+        if not (lines := list(islice(sentences, _SENTENCES_AT_ONCE))):
+            return
+        yield Block("sentences", first, lines)
 
 
 def _check_choice(name: str, value: str, choices: Any) -> None:

@@ -43,11 +43,19 @@ class Lexicon:
             from morphlm.subwords.merging import Merger
 
             return Merger(self.morphs, self.merges)
-        # A word's end is an event too, hence `words` in the total.
-        log_total = math.log(sum(self.counts.values()) + self.words)
+        return Viterbi(self.morphs, self.costs, self._log_total)
+
+    @cached_property
+    def costs(self) -> Array:
+        """Each morph's −log probability: infinite for a character that is no morph."""
         costs = np.full(len(self.morphs), np.inf)
-        costs[: len(self.counts)] = [log_total - math.log(n) for n in self.counts.values()]
-        return Viterbi(self.morphs, costs, log_total)
+        costs[: len(self.counts)] = [self._log_total - math.log(n) for n in self.counts.values()]
+        return costs
+
+    @cached_property
+    def _log_total(self) -> float:
+        """A word's end is an event too, hence `words` in the total."""
+        return math.log(sum(self.counts.values()) + self.words)
 
     def with_characters(self, characters: str) -> Self:
         more = self.characters + characters

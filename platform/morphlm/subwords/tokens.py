@@ -31,6 +31,11 @@ class Tokens:
         """For each sentence, how many of its tokens are flagged."""
         return np.diff(offsets_of(flags)[self.offsets])
 
+    def sums(self, values: Array) -> Array:
+        """For each sentence. There is a value for each token, and perhaps for each end too."""
+        counts = self.lengths + (len(values) > len(self.ids))
+        return np.bincount(np.repeat(np.arange(len(self)), counts), values, len(self)).astype(float)
+
     def to_table(self) -> pa.Table:
         offsets = pa.array(self.offsets, pa.int32())
         return pa.table(

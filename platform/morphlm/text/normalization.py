@@ -19,8 +19,9 @@ UNKNOWN_WORD = "<unk>"
 
 _SENTENCE_TAGS = re.compile(r"(?:</?s>\s*)+")
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
-_PLAIN_PUNCTUATION = {"’": "'", **dict.fromkeys("\u2010\u2011\ufe63\uff0d", "-")}
-_RUN = r"[\p{L}\p{M}\p{N}§%€$°]+"
+PLAIN_PUNCTUATION = {"’": "'", **dict.fromkeys("\u2010\u2011\ufe63\uff0d", "-")}
+WORD_CHARACTER = r"\p{L}\p{M}\p{N}§%€$°"
+_RUN = f"[{WORD_CHARACTER}]+"
 _WORD = regex.compile(rf"<[uU][nN][kK]>|{_RUN}(?:(?:[-:'&]|(?<=\d)[.,](?=\d)){_RUN})*")
 
 
@@ -81,7 +82,7 @@ class Normalizer:
         if steps.nfc:  # after the steps above, either of which can leave a letter decomposed
             text = unicodedata.normalize("NFC", text)
         if steps.unify_punctuation:
-            for fancy, plain in _PLAIN_PUNCTUATION.items():
+            for fancy, plain in PLAIN_PUNCTUATION.items():
                 text = text.replace(fancy, plain)
         return text
 

@@ -8,7 +8,7 @@ from morphlm.report import files as report
 from morphlm.report.archive import Trained, models_in, stages_in
 from morphlm.report.attempt import Status
 from morphlm.report.identity import name_of, read_identity
-from morphlm.report.results import read_results
+from morphlm.report.results import ERROR_RATES, read_results
 from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES
 from morphlm.tracking.runs import Run, Tracker
 from morphlm.tracking.store import Store
@@ -31,6 +31,7 @@ def mirror_model(run: Run, model: Trained) -> None:
     run.log_curve(model.curve)
     scores = {split: stage.summary for split, stage in model.scores.items()}
     figures = {f"{split}_{key}": row[key] for split, row in scores.items() for key in _FIGURES}
+    figures |= {key: x for key, x in model.rescoring.summary.items() if key in ERROR_RATES}
     if model.best_loss is not None:
         figures[f"best_{model.ranked_by}"] = model.best_loss
     run.log_figures(model.stage.summary | model.tokens.summary | figures)

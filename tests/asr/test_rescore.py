@@ -1,0 +1,121 @@
+"""`morphlm rescore`."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import morphlm
+from morphlm.asr.reading import read_lists
+from morphlm.asr.rescoring import halves, rescore
+from tests.asr.support import figures, write_lists
+from tests.support import assert_one_error, shared_data
+
+
+@pytest.mark.parametrize(
+    ("weights", "errors"), [("ac_cost=0.1,lm_cost=1", 98), ("ac_cost=1,lm_cost=14", 94)]
+)
+def test_real_lists_have_their_known_errors(cli, weights, errors):
+    found = figures(cli("rescore", shared_data("nbest"), "--weights", weights, "--json"))
+    counts = [found[f"{name}_errors"] for name in ("first_pass", "rescored", "oracle")]
+    assert (counts, found["words"], found["weights_are"]) == ([98, errors, 55], 678, "given")
+    assert found["rescored_wer"] == pytest.approx(100 * errors / 678)
+
+
+def test_weights_tuned_on_their_own_references_say_so_and_can_be_given_again(cli):
+    done = cli("rescore", shared_data("nbest"), "--json")
+    tuned = figures(done)
+    assert tuned["rescored_errors"] <= 94
+    assert tuned["weights_are"] == "tuned on these references"
+    assert "flatters" in done.stderr
+    weights = ",".join(f"{name}={weight}" for name, weight in tuned["weights"].items())
+    again = figures(cli("rescore", shared_data("nbest"), "--weights", weights, "--json"))
+    assert again == tuned | {"weights_are": "given"}
+
+
+def test_held_out_references_have_no_say_in_the_weights():
+    development, held_out = halves(read_lists(str(shared_data("nbest"))), 0)
+    assert (
+        len({*development.utterances, *held_out.utterances}) == 2 * len(held_out.utterances) == 40
+    )
+    done = rescore(held_out, [], development=development)
+    assert done.origin == "tuned on the development set"
+    assert done.weights == rescore(development, []).weights != rescore(held_out, []).weights
+
+
+def test_tuning_finds_a_model_that_knows_and_ignores_one_that_misleads():
+    lists = read_lists(str(shared_data("nbest")))
+    errors = rescore(lists, []).errors.counts.astype(float)
+    done = rescore(lists, [lambda texts: -errors, lambda texts: errors])
+    assert (done.figures["rescored_errors"], done.weights["model2"]) == (55, 0)
+
+
+def test_a_development_set_that_is_the_lists_is_no_development_set(tmp_path, cli):
+    lists = write_lists(tmp_path)
+    assert (
+        "these references"
+        in figures(cli("rescore", lists, "--dev", lists, "--json"))["weights_are"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("weights", "winners"),
+    [
+        ("ac_cost=1", "a kaksi <UNK>\n2011-0208\n"),
+        ("ac_cost=1,unk=3", "a kaksi talo\n2011-0208\n"),
+        ("ac_cost=1,unk=3,insertion=-1", "a kaksi talo\n2011-0208 talo\n"),
+        ("ac_cost=1,lm_cost=1", "a kaksi taloa\n2011-0208 talo\n"),
+        ("ac_cost=0", "a kaksi talo\n2011-0208\n"),
+    ],
+)
+def test_each_weight_has_its_effect(tmp_path, cli, weights, winners):
+    assert cli("rescore", write_lists(tmp_path, ref=None), "--weights", weights).stdout == winners
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "as in --weights ac_cost=0.1,lm_cost=1"),
+        (["--weights", "ac=1"], "there is no 'ac'. Use: ac_cost, lm_cost, insertion"),
+        (["--weights", "ac_cost=x"], "ac_cost cannot be 'x'"),
+        (["--weights", "ac_cost=1e308"], "no finite number"),
+        (["--weights", "ac_cost=1", "--model", "m"], "model1 has no weight"),
+        (["--weights", "ac_cost=1", "--dev", "d"], "--dev: is for tuning"),
+    ],
+)
+def test_weights_that_cannot_be_had_are_one_error(tmp_path, cli, options, message):
+    assert_one_error(cli("rescore", write_lists(tmp_path, ref=None), *options), message)
+
+
+def test_the_output_has_each_models_costs_and_reads_back_reranked(tmp_path, cli, make_model):
+    models = [make_model("transformer_xl"), make_model("bert", "+m")]
+    options = ["--weights", "lm_cost=1,model1=0.1,model2=0.2", "--output", tmp_path / "out"]
+    options += [word for model in models for word in ("--model", model)]
+    for _ in range(2):
+        done = cli("rescore", write_lists(tmp_path / "in"), *options)
+        assert done.returncode == 0, done.stderr
+    lists = read_lists(str(tmp_path / "out"))
+    for number, model in enumerate(models, 1):
+        expected = -np.array(morphlm.load(model).score(lists.texts))
+        assert lists.costs[f"model{number}_cost"] == pytest.approx(expected, abs=1e-3)
+    total = np.array([1, 0.1, 0.2]) @ [lists.costs[f"{x}_cost"] for x in ("lm", "model1", "model2")]
+    assert [total[:3].argsort().tolist(), total[3:].argsort().tolist()] == [[0, 1, 2], [0, 1]]
+    assert (tmp_path / "out/best").read_text() == done.stdout
+    again = cli("rescore", tmp_path / "out", "--weights", "rank=1")
+    assert again.stdout == done.stdout
+
+
+def test_the_output_replaces_nothing_that_is_not_ours(tmp_path, cli):
+    lists, other = write_lists(tmp_path / "a"), write_lists(tmp_path / "b")
+    assert_one_error(cli("rescore", lists, "--output", lists), "is also the input")
+    assert_one_error(cli("rescore", lists, "--output", other), "did not write")
+
+
+def test_a_damaged_or_newer_model_is_one_error_that_names_the_file(tmp_path, cli, make_model):
+    model = shutil.copytree(make_model("lstm"), tmp_path / "model")
+    arguments = ["rescore", write_lists(tmp_path / "in"), "--model", model]
+    (model / "model.safetensors").write_bytes(b"cut")
+    assert_one_error(cli(*arguments), "model.safetensors: is damaged")
+    (model / "morphlm.json").write_text(json.dumps({"format": 99}))
+    assert_one_error(cli(*arguments), "morphlm.json: has format 99")
