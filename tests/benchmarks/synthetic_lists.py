@@ -1,7 +1,7 @@
 """Synthetic n-best lists: real sentences, corrupted as by a recogniser with no language model.
 
 Each word competes with the known words that are spelled most like it, with nothing, and with itself
-split in two. A rival's acoustic cost is its edit distance plus noise, and a list has the cheapest paths.
+split in two. A rival's acoustic cost is its edit distance plus noise. A list has the best paths.
 """
 
 import heapq

@@ -118,7 +118,7 @@ def test_every_fault_in_turn_ends_in_the_unbroken_result(unbroken, cloud, s3):
         head.give_notice(head.node_running(WORKER))
         at_notice = trained(job, output, 0)
         job.wait_for(lambda: "about to be taken away" in job.output, "the notice")
-        restarted(job, head)
+        restarted(job)
         head.stop(job)
         job.wait()
         assert "stopping at a checkpoint" in job.output
@@ -147,7 +147,7 @@ def test_every_fault_in_turn_ends_in_the_unbroken_result(unbroken, cloud, s3):
     assert not any(node.is_for_gpus for node in head.seen.values())
 
 
-def restarted(job, head):
+def restarted(job):
     """Wait until the log shows workers being waited for, and then training."""
     seen = len(job.output)
     pattern = re.compile(r"for workers.*step \d+, loss", re.DOTALL)

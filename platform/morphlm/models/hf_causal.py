@@ -26,7 +26,8 @@ class _Config(PreTrainedConfig):
 
     def __init__(self, **values: Any) -> None:
         ours = {"bos_token_id": END, "eos_token_id": END, "pad_token_id": PAD, "use_cache": False}
-        super().__init__(**ours | values)
+        values = ours | values
+        super().__init__(**values)
 
 
 class TransformerXLConfig(_Config):
@@ -62,10 +63,9 @@ class _ForCausalLM(PreTrainedModel, GenerationMixin):
         ids_BT = input_ids.gather(1, order_BT)
         positions_BT = torch.arange(ids_BT.shape[1], device=ids_BT.device).expand_as(ids_BT)
         memory, parts = None, []
-        for segment in zip(
-            *(x.split(self.network.segment, dim=1) for x in (ids_BT, positions_BT)), strict=True
-        ):
-            hidden_BTD, memory = self.network.hidden(*segment, memory)
+        for start in range(0, ids_BT.shape[1], self.network.segment):
+            cut = slice(start, start + self.network.segment)
+            hidden_BTD, memory = self.network.hidden(ids_BT[:, cut], positions_BT[:, cut], memory)
             parts.append(hidden_BTD)
         hidden_BTD = torch.cat(parts, 1).take_along_dim(order_BT.argsort(dim=1)[..., None], 1)
         logits_BTV, loss = self.network.logits(hidden_BTD), None

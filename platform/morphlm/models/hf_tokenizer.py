@@ -140,7 +140,7 @@ def _bpe(tokenizer: Tokenizer) -> models.Model:
 
 
 def _decoder(marking: Marking, is_bpe: bool) -> decoders.Decoder:
-    steps = []
+    steps: list[decoders.Decoder] = []
     if is_bpe and marking.marks_left:
         steps.append(decoders.WordPiece(_LATER, cleanup=False))
     steps += [decoders.Fuse(), decoders.Replace(Regex(r"\t ?"), " ")]

@@ -48,7 +48,8 @@ def token_logprobs(network: CausalNetwork, tokens: Tokens, *, shares: bool = Tru
 
     def places(sentences: Array) -> Array:
         own = offsets_of(slots[sentences])
-        return np.repeat(offsets[sentences] - own[:-1], slots[sentences]) + np.arange(own[-1])
+        shifts: Array = np.repeat(offsets[sentences] - own[:-1], slots[sentences])
+        return shifts + np.arange(len(shifts))
 
     for sentences, tree in sharing.trees(tokens, device) if shares else ():
         result[places(sentences)] = sharing.tree_logprobs(network, tree)
