@@ -3,7 +3,7 @@
 In depth-first order, a node's ancestors are either in its own chunk of nodes or are ancestors of
 that chunk's first. So attention is dense within a chunk, with those ancestors as its memory.
 
-Shapes: N nodes, C chunks, T nodes in each, K keys, R distances, H heads, E a head's width.
+Shapes: N nodes, C chunks, T nodes in each, A ancestors, K keys, R distances, H heads of width E.
 """
 
 import math
@@ -61,18 +61,25 @@ def _chunks(tree: PrefixTree, reach_N: Array, device: torch.device) -> _Chunks:
     padded = len(tree) + -len(tree) % (2 * _CHUNK)
     nodes_CT = np.minimum(np.arange(padded), len(tree) - 1).reshape(-1, _CHUNK)
     R, line = int(reach_N.max()) + 1, [nodes_CT[:, 0]]
-    for _ in range(R - 1):
+    # A node that branches off early sees further up than its chunk's first does.
+    highest_C = (tree.depths - reach_N)[nodes_CT].min(axis=1)
+    for _ in range((tree.depths[line[0]] - highest_C).max()):
         line.append(tree.parents[line[-1]])
-    line_CR = np.stack(line, axis=1)
-    keys_CK = np.hstack([line_CR[:, 1:], nodes_CT])
+    line_CA = np.stack(line, axis=1)
+    keys_CK = np.hstack([line_CA[:, 1:], nodes_CT])
     # The root is its own parent, and the last node fills the last chunks.
-    is_real_CK = np.hstack([line_CR[:, :-1] > 0, np.diff(nodes_CT, prepend=-1) > 0])
+    is_real_CK = np.hstack([line_CA[:, :-1] > 0, np.diff(nodes_CT, prepend=-1) > 0])
 
     queries_CT1, keys_C1K = nodes_CT[:, :, None], keys_CK[:, None]
     distances_CTK = tree.depths[queries_CT1] - tree.depths[keys_C1K]
     sees_CTK = is_real_CK[:, None] & (keys_C1K <= queries_CT1) & (queries_CT1 < tree.ends[keys_C1K])
     sees_CTK &= distances_CTK <= reach_N[queries_CT1]
-    arrays = keys_CK, np.where(sees_CTK, distances_CTK, R)
+    is_seen_CK = sees_CTK.any(axis=1)
+    kept_CK = np.argsort(~is_seen_CK, axis=1, kind="stable")[:, : is_seen_CK.sum(axis=1).max()]
+    arrays = (
+        np.take_along_axis(keys_CK, kept_CK, 1),
+        np.take_along_axis(np.where(sees_CTK, distances_CTK, R), kept_CK[:, None], 2),
+    )
     keys, distances = (torch.as_tensor(array, device=device) for array in arrays)
     return _Chunks(keys, distances, R)
 
