@@ -73,6 +73,21 @@ def test_a_bad_archive_is_one_error_that_names_the_id(tmp_path, cli, name, old, 
     assert_one_error(cli("rescore", tmp_path), message)
 
 
+@pytest.mark.parametrize("said", ["numeroon +358 c++ on", r"numero+ +on \+358 c\+\+ on"])
+def test_references_are_joined_only_if_they_are_marked(tmp_path, said):
+    (tmp_path / "text").write_text(r"a-1 numero+ +on \+358 c\+\+ on")
+    (tmp_path / "ref").write_text(f"a {said}")
+    lists = read_lists(str(tmp_path), marking="+m+")
+    assert lists.texts == [lists.references["a"]] == ["numeroon +358 c++ on"]
+
+
+def test_fields_that_are_not_read_are_named(tmp_path, cli):
+    (tmp_path / "a").write_text('{"u": {"reference": "on", "hyp_1": {"text": "on", "cost": 1}}}')
+    assert (
+        "not read: cost, reference\n" in cli("rescore", tmp_path / "a", "--weights=rank=1").stderr
+    )
+
+
 def test_the_shapes_of_json_read_alike(tmp_path):
     keyed = {
         x["id"]: {f"hyp_{n}": one for n, one in enumerate(x["hypotheses"], 1)} | {"ref": x["ref"]}
@@ -103,6 +118,7 @@ def test_a_score_is_a_negative_cost_and_a_string_a_hypothesis(tmp_path):
         ('{"id": "b", "hypotheses": [{"ac_cost": 1}]}', "the text of b-1 is missing"),
         ('{"id": "b", "hypotheses": [], "ref": "x"}', "b has no hypotheses"),
         ('{"id": "a", "hypotheses": ["x"]}', "the id 'a' is given twice"),
+        ('{"b": [{"text": "x", "score": 1, "score_cost": 1}]}', "both score and score_cost"),
         ('{"hypotheses": ["x"]}', "an utterance has no id"),
         ('{"b": ["x"], "b": ["y"]}', "has b twice"),
         ("b-1 talo", "not valid JSON"),

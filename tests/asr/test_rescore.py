@@ -51,12 +51,25 @@ def test_tuning_finds_a_model_that_knows_and_ignores_one_that_misleads():
     assert (done.figures["rescored_errors"], done.weights["model2"]) == (55, 0)
 
 
+@pytest.mark.parametrize("floor", [1e4, 1e10])
+def test_one_outlying_cost_does_not_defeat_tuning(floor):
+    lists = read_lists(str(shared_data("nbest")))
+    lists.hypotheses[4].costs["lm_cost"] = floor
+    assert rescore(lists, []).figures["rescored_errors"] <= 94
+
+
+def test_an_unk_that_a_stray_mark_has_joined_still_costs(tmp_path, cli):
+    (tmp_path / "text").write_text("a-1 talo+ <UNK>\na-2 talo+ +a\n")
+    assert cli("rescore", tmp_path, "--marking", "+m+", "--weights", "unk=1").stdout == "a taloa\n"
+
+
 def test_a_development_set_that_is_the_lists_is_no_development_set(tmp_path, cli):
-    lists = write_lists(tmp_path)
-    assert (
-        "these references"
-        in figures(cli("rescore", lists, "--dev", lists, "--json"))["weights_are"]
-    )
+    lists = write_lists(tmp_path / "a")
+    for same in (lists, write_lists(tmp_path / "b", ref=None)):
+        found = figures(cli("rescore", same, "--dev", lists, "--json"))
+        assert found["weights_are"] == "tuned on these references"
+    with pytest.raises(morphlm.InputError, match="is not held out"):
+        morphlm.run("demo", nbest=str(lists), nbest_dev=str(lists), output=str(tmp_path / "out"))
 
 
 @pytest.mark.parametrize(
@@ -103,12 +116,15 @@ def test_the_output_has_each_models_costs_and_reads_back_reranked(tmp_path, cli,
     assert [total[:3].argsort().tolist(), total[3:].argsort().tolist()] == [[0, 1, 2], [0, 1]]
     assert (tmp_path / "out/best").read_text() == done.stdout
     again = cli("rescore", tmp_path / "out", "--weights", "rank=1")
+    assert "first pass is not the recogniser's" in again.stderr
     assert again.stdout == done.stdout
 
 
 def test_the_output_replaces_nothing_that_is_not_ours(tmp_path, cli):
     lists, other = write_lists(tmp_path / "a"), write_lists(tmp_path / "b")
     assert_one_error(cli("rescore", lists, "--output", lists), "is also the input")
+    (tmp_path / "link").symlink_to(lists)
+    assert_one_error(cli("rescore", lists, "--output", tmp_path / "link"), "is also the input")
     assert_one_error(cli("rescore", lists, "--output", other), "did not write")
 
 

@@ -59,6 +59,11 @@ def test_a_recipes_lists_rank_every_model_in_the_report(job, head, checkout, cli
     keys = [f"output={output}", f"nbest={lists / 'held-out'}", f"nbest_dev={lists / 'dev'}"]
     done = submit(head, checkout, "demo", "workers=1", *SETTINGS, *keys, script="evaluate")
     assert done.returncode == 0, done.stdout
+    for some in (keys[:2], keys):  # other lists in between leave no trace
+        done = morphlm(
+            "evaluate", "demo", "workers=1", *SETTINGS, *some, cwd=checkout, env=head.attach
+        )
+        assert done.returncode == 0, done.stderr
     table = (output / "results.md").read_text().partition("20 utterances, held out")[2]
     for row in results(output)[1::2]:
         model = output / row["model_dir"]

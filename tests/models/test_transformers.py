@@ -109,6 +109,8 @@ def test_a_causal_model_gives_our_scores_through_the_auto_classes(make_model, na
     assert (-loss * targets).item() == pytest.approx(
         sum(morphlm.load(folder).score(lines)), abs=1e-3
     )
+    assert tokenizer("Kaksi", "talo").input_ids == tokenizer("Kaksi</s>talo").input_ids
+    assert len(model.get_input_embeddings().weight) == len(tokenizer)
     prompt = tokenizer("Kaksi", return_tensors="pt")
     following = model.generate(**prompt, max_new_tokens=3, do_sample=False)[
         0, prompt.input_ids.numel()

@@ -1,10 +1,12 @@
 import json
+import os
 from itertools import islice, repeat
 
 import pytest
 
 import morphlm
 from morphlm.scoring import pseudo_likelihood
+from tests.support import assert_one_error
 
 LINES = ["Kaksi tohvelia, <UNK> жж.", "", "talo"]
 
@@ -54,3 +56,18 @@ def test_score_writes_a_file_whole_or_not_at_all(make_model, cli, tmp_path):
     assert cli("score", model, "--output", file, stdin="talo\n").stdout == ""
     assert cli("score", model, "--output", file, stdin=b"on\n\xff\n").returncode == 2
     assert file.read_text() == cli("score", model, stdin="talo\n").stdout
+
+
+def test_score_replaces_neither_its_input_nor_a_pipe(make_model, cli, tmp_path):
+    (text := tmp_path / "text").write_text("talo\n")
+    (tmp_path / "link").symlink_to(tmp_path)
+    os.mkfifo(tmp_path / "pipe")
+    for output, message in (("link/text", "or the input"), ("pipe", "is a pipe or a device")):
+        done = cli("score", make_model("lstm"), text, "--output", tmp_path / output)
+        assert_one_error(done, message)
+    assert (text.read_text(), (tmp_path / "pipe").is_fifo()) == ("talo\n", True)
+
+
+def test_a_sentence_that_is_no_string_is_named(make_model):
+    with pytest.raises(morphlm.InputError, match="sentences:2: is NoneType"):
+        morphlm.load(make_model("lstm")).score(["talo", None])

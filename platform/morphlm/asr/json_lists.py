@@ -5,19 +5,21 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from morphlm import storage
+from morphlm import console, storage
 from morphlm.asr.lists import COST_SUFFIX, Hypothesis, Line, cost_of
 from morphlm.errors import InputError
 from morphlm.text.lines import read_blocks, text_of
 
 _SHAPE = 'Write each utterance as {"id": "u1", "hypotheses": [{"text": "…", "ac_cost": 1.5}, …]}'
 _NUMBERED = re.compile(r"hyp_(\d{1,18})")
+_FIELDS = {"id", "ref", "hypotheses", "text", "score"}
 _SPACE = re.compile(r"\s*")
 
 
 def read_json_lists(location: str) -> tuple[list[Hypothesis], dict[str, Line]]:
     """The hypotheses, and whatever references there are."""
     hypotheses, references, seen = list[Hypothesis](), dict[str, Line](), set[str]()
+    fields = set[str]()
     for where, name, record in _records(location):
         if isinstance(name, bool) or not isinstance(name, str | int):
             raise InputError(where, "an utterance has no id", _SHAPE)
@@ -25,7 +27,9 @@ def read_json_lists(location: str) -> tuple[list[Hypothesis], dict[str, Line]]:
             cause = f"the id {name!r} is {'given twice' if name in seen else 'not one word'}"
             raise InputError(where, cause, "Give each utterance an id of its own, without spaces")
         seen.add(name)
-        own = [_hypothesis(where, name, rank, x) for rank, x in _ranked(record)]
+        ranked = _ranked(record)
+        own = [_hypothesis(where, name, rank, x) for rank, x in ranked]
+        fields.update(*(x for x in [record, *dict(ranked).values()] if isinstance(x, dict)))
         if not own:
             raise InputError(where, f"{name} has no hypotheses", _SHAPE)
         hypotheses += own
@@ -36,6 +40,8 @@ def read_json_lists(location: str) -> tuple[list[Hypothesis], dict[str, Line]]:
         if missing := sorted(names - one.costs.keys()):
             cause = f"{one.key} has no {missing[0].replace('score_cost', 'score')}"
             raise InputError(one.where, cause, "Give every hypothesis the same costs")
+    if unread := sorted(x for x in fields - names - _FIELDS if not _NUMBERED.fullmatch(x)):
+        console.note(f"{storage.redacted(location)}: fields not read: {', '.join(unread[:20])}")
     return hypotheses, references
 
 
@@ -90,6 +96,8 @@ def _hypothesis(where: str, utterance: str, rank: int, value: Any) -> Hypothesis
         if re.fullmatch(rf"\w[\w.-]*{COST_SUFFIX}", name)  # it may become a file's name
     }
     if "score" in fields:  # a log-probability, so higher is better
+        if "score_cost" in costs:
+            raise InputError(where, f"{key} has both score and score_cost", "Rename one of them")
         costs["score_cost"] = -cost_of(fields["score"], key, where)
     text = _text(fields.get("text"), f"the text of {key}", where)
     return Hypothesis(key, where, utterance, rank, " ".join(text.split()), costs=costs)

@@ -73,7 +73,9 @@ class Lists:
         return replace(self, references=texts)
 
     def only(self, utterances: set[str]) -> Self:
-        return replace(self, hypotheses=[x for x in self.hypotheses if x.utterance in utterances])
+        references = {x: text for x, text in (self.references or {}).items() if x in utterances}
+        hypotheses = [x for x in self.hypotheses if x.utterance in utterances]
+        return replace(self, hypotheses=hypotheses, references=references or None)
 
     @cached_property
     def utterances(self) -> list[str]:

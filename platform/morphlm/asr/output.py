@@ -18,7 +18,7 @@ _OTHERS = (kaldi.TEXT, kaldi.REFERENCES, "best", "total", "old_key")
 
 def check_output(folder: str, inputs: Iterable[str]) -> None:
     name = storage.redacted(folder)
-    if storage.absolute(folder) in map(storage.absolute, inputs):
+    if storage.resolved(folder) in map(storage.resolved, inputs):
         raise InputError(name, "is also the input", "Give another folder as --output")
     names = set(storage.names(folder))
     ours = _written_in(folder)
@@ -26,6 +26,10 @@ def check_output(folder: str, inputs: Iterable[str]) -> None:
         cause = f"has a {foreign[0]} that `morphlm rescore` did not write"
         raise InputError(name, cause, "Give another folder as --output")
     storage.check_writable(folder)
+
+
+def is_reranked(location: str) -> bool:
+    return storage.is_folder(location) and storage.exists(storage.join(location, FILE))
 
 
 def _written_in(folder: str) -> set[str]:

@@ -8,8 +8,8 @@ from morphlm.asr import kaldi
 from morphlm.asr.json_lists import read_json_lists
 from morphlm.asr.lists import Line, Lists
 from morphlm.errors import InputError
-from morphlm.subwords.marked_input import unmarked
-from morphlm.subwords.markings import BOUNDARY
+from morphlm.subwords.marked_input import shows_marks, unmarked
+from morphlm.subwords.markings import MARKINGS
 from morphlm.text.lines import Block
 from morphlm.text.normalization import without_sentence_tags
 
@@ -53,8 +53,9 @@ def read_lists(
         return lists
 
     references = kaldi.read_archive(ref) if ref else references
-    if marking == BOUNDARY and not any(BOUNDARY in line.text for line in references.values()):
-        marking = None  # references are usually plain words, which the other markings leave alone
+    said = "\n".join(line.text for line in references.values())
+    if marking in MARKINGS and not shows_marks(said, marking):
+        marking = None  # references are usually plain words, in which `+358` is a word
     joined = dict(zip(references, _joined([*references.values()], marking, setting), strict=True))
     lists = lists.with_references(joined, storage.redacted(ref or location))
     ours, theirs = " ".join(lists.texts), " ".join(line.text for line in joined.values())

@@ -80,13 +80,16 @@ def rescore(
         return Rescored(lists, own, weights, GIVEN)
     basis = development or lists
     weights = tune(basis, terms(basis) if development else own, WordErrors(basis).counts)
-    return Rescored(lists, own, weights, SAME if _overlap(basis, lists) else DEVELOPMENT)
+    return Rescored(lists, own, weights, SAME if overlap(basis, lists) else DEVELOPMENT)
 
 
-def _overlap(one: Lists, other: Lists) -> bool:
+def overlap(one: Lists, other: Lists) -> bool:
     """An id alone proves nothing: two sets may each count from 1."""
-    said = [{(x, (some.references or {}).get(x)) for x in some.utterances} for some in (one, other)]
-    return bool(said[0] & said[1])
+    if one.references and other.references:
+        return bool(one.references.items() & other.references.items())
+    firsts = (map(some.hypotheses.__getitem__, some.offsets[:-1]) for some in (one, other))
+    ours, theirs = ({(x.utterance, x.text) for x in own} for own in firsts)
+    return bool(ours & theirs)
 
 
 def halves(lists: Lists, seed: int) -> tuple[Lists, Lists]:

@@ -18,6 +18,7 @@ from morphlm.asr.weights import INSERTION, RANK, UNKNOWN, Weights, totals_of
 _SHRINKAGES = (1e-1, 1e-2, 1e-3)  # in errors an utterance; each lets the softmax grow sharper
 _STEPS = [sign * size for size in (0.02, 0.05, 0.1, 0.2, 0.5, 1) for sign in (-1, 1)]
 _DIGITS = 4
+_FURTHEST = 10  # times the median distance from a list's median
 
 
 def tune(lists: Lists, terms: Mapping[str, Array], errors_H: Array) -> Weights:
@@ -25,17 +26,11 @@ def tune(lists: Lists, terms: Mapping[str, Array], errors_H: Array) -> Weights:
     # Without the recogniser's costs, its order is all that is known of its opinion.
     has_costs = any(name.endswith(COST_SUFFIX) for name in terms)
     weights = {name: 0.0 for name in terms if not (name == RANK and has_costs)}
-    starts, sizes = lists.offsets[:-1], np.diff(lists.offsets)
-
-    def within_lists(values_H: Array) -> Array:
-        values_H = values_H - values_H[starts][lists.owners]  # so that a constant is exactly 0
-        centred_H: Array = values_H - (np.add.reduceat(values_H, starts) / sizes)[lists.owners]
-        return centred_H
-
-    names = [name for name in weights if within_lists(terms[name]).any()]
+    centred = {name: _within_lists(terms[name], lists) for name in weights}
+    names = [name for name in weights if centred[name].any()]
     if not names:
         return weights
-    x_HF = np.stack([within_lists(terms[name]) for name in names], axis=1)
+    x_HF = np.stack([centred[name] for name in names], axis=1)
     spread_F = x_HF.std(axis=0)
     x_HF /= spread_F
     lowest_F = np.array([-np.inf if name in (INSERTION, UNKNOWN) else 0 for name in names])
@@ -60,6 +55,14 @@ def tune(lists: Lists, terms: Mapping[str, Array], errors_H: Array) -> Weights:
         if count(near_F) >= count(best_F):
             return stated(min([best_F, smooth[0]], key=count))
         best_F = near_F
+
+
+def _within_lists(values_H: Array, lists: Lists) -> Array:
+    """Less the list's median, and clipped: one floor value such as 1e10 must not set the scale."""
+    medians = np.array([np.median(own) for own in np.split(values_H, lists.offsets[1:-1])])
+    centred_H: Array = values_H - medians[lists.owners]
+    limit = _FURTHEST * np.median(abs(centred_H[centred_H != 0])) if centred_H.any() else 0
+    return centred_H.clip(-limit, limit)
 
 
 def _risk(

@@ -9,7 +9,7 @@ from morphlm import console
 from morphlm.arrays import Array
 from morphlm.asr.lists import Lists
 from morphlm.errors import InputError
-from morphlm.text.normalization import is_unknown_word
+from morphlm.text.normalization import UNKNOWN_WORD
 
 INSERTION, UNKNOWN, RANK = "insertion", "unk", "rank"
 Weights = dict[str, float]
@@ -26,7 +26,8 @@ def terms_of(lists: Lists, logprobs: Sequence[Array]) -> dict[str, Array]:
         **lists.costs,
         **{name: -x for name, x in zip(model_names(len(logprobs)), logprobs, strict=True)},
         INSERTION: np.array([len(own) for own in words], float),
-        UNKNOWN: np.array([sum(map(is_unknown_word, own)) for own in words], float),
+        # Not by words: a stray mark may have joined one to its neighbour.
+        UNKNOWN: np.array([text.lower().count(UNKNOWN_WORD) for text in lists.texts], float),
         RANK: (np.arange(len(words)) - lists.offsets[lists.owners]).astype(float),
     }
 

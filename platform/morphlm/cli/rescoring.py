@@ -78,6 +78,8 @@ def rescore(
     else:
         write_lines(f"{utterance} {text}".rstrip() for utterance, text in done.winners())
         console.note("\n".join(_summary(done.figures)))
+    if lists.references and archives.is_reranked(nbest):
+        console.warn("these lists were reranked, so their first pass is not the recogniser's")
     if done.origin == rescoring.SAME:
         console.warn("the weights were tuned on these references, which flatters them; see --dev")
 

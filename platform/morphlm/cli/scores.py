@@ -82,12 +82,9 @@ def score(
     Description.load(model)  # before a cluster is asked for
     if output:
         check_output(output)
-        if storage.is_folder(output) or (
-            file and storage.absolute(file) == storage.absolute(output)
-        ):
-            raise InputError(
-                storage.redacted(output), "is a folder or the input", "Name a new file"
-            )
+        name, output = storage.redacted(output), storage.resolved(output)
+        if storage.is_folder(output) or (file and storage.resolved(file) == output):
+            raise InputError(name, "is a folder or the input", "Name a new file")
     unknown = 0
     with (
         storage.writing(output) if output else nullcontext(sys.stdout.buffer) as target,

@@ -50,6 +50,9 @@ class _ForCausalLM(PreTrainedModel, GenerationMixin):
     def _init_weights(self, module: torch.nn.Module) -> None:
         """A network sets its own."""
 
+    def get_input_embeddings(self) -> torch.nn.Module:
+        return self.network.get_submodule("embedding")
+
     def forward(
         self,
         input_ids: Tensor,

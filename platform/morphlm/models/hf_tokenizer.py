@@ -8,6 +8,7 @@ import tokenizers
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, processors
 
 from morphlm import storage
+from morphlm.models.description import TOKENIZER_FILE
 from morphlm.settings import NormalizeSettings
 from morphlm.subwords.lexicon import Lexicon
 from morphlm.subwords.markings import SPECIAL_TOKENS, Marking
@@ -39,9 +40,10 @@ def save_tokenizer(
     built.add_special_tokens([SPECIAL_TOKENS[number] for number in sorted({*names.values()})])
     built.post_processor = processors.TemplateProcessing(
         "<s> $A </s>" if window else "</s> $A",
+        "<s> $A </s> $B </s>" if window else "</s> $A </s> $B",
         special_tokens=[(SPECIAL_TOKENS[number], number) for number in (START, END)],
     )
-    storage.write_bytes(storage.join(folder, "tokenizer.json"), built.to_str().encode())
+    storage.write_bytes(storage.join(folder, TOKENIZER_FILE), built.to_str().encode())
     storage.write_json(storage.join(folder, "tokenizer_config.json"), config)
 
 

@@ -40,6 +40,9 @@ class Contest:
         if recipe.nbest_dev:
             development = read(recipe.nbest_dev)
             rescoring.check(lists, development, has_weights=False, models=1)
+            if rescoring.overlap(development, lists):
+                cause = f"shares utterances with {lists.name}, which then is not held out"
+                raise InputError(development.name, cause, "Remove them, or leave out nbest_dev")
             return cls(development, lists, settings, inputs)
         parts = rescoring.halves(lists, recipe.data_seed)
         if not all(part.hypotheses and WordErrors(part).words.any() for part in parts):

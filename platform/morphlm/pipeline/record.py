@@ -77,6 +77,7 @@ class Record:
 
     def scored(self, arm: Arm) -> list[Row]:
         """Put an arm in the results. Its stages are all finished, now or by an earlier run."""
+        self._make_latest(arm)
         write_card(self.mirror(arm))
         run = self._children[arm.model.path]
         if run.known_id is None:
@@ -93,6 +94,14 @@ class Record:
         self._parent.untag_children("in_results", names)
         run.tag({"in_results": "true"})
         return rows
+
+    def _make_latest(self, arm: Arm) -> None:
+        """Of a model's several test texts or lists, the report shows the one finished last."""
+        model = self._read(arm)
+        shown = {stage.key for stage in [*model.scores.values(), model.rescoring]}
+        for stage in [*(stage for _, stage in arm.scores.values()), arm.rescoring]:
+            if stage and stage.key not in shown:
+                stage.finish(stage.summary())
 
     def find(self, arm: Arm) -> Trained | None:
         return Trained.at(self._output, arm.model.path)

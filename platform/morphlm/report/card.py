@@ -3,7 +3,7 @@
 import json
 
 from morphlm import storage
-from morphlm.models.description import CARD_FILE
+from morphlm.models.description import CARD_FILE, TOKENIZER_FILE
 from morphlm.report import exports
 from morphlm.report.archive import Trained
 from morphlm.report.tables import Table
@@ -62,6 +62,8 @@ def card(model: Trained) -> str:
     rows = [[key, json.dumps(value, ensure_ascii=False)] for key, value in sorted(settings.items())]
     tables = [_data(model), _results(model), Table("Settings", ["Key", "Value"], rows)]
     usage = _USAGE.format(**_CAUSAL if model.is_causal else _MASKED)
+    if not storage.exists(storage.join(model.stage.folder, MODEL_FOLDER, TOKENIZER_FILE)):
+        usage += "\nIf `tokenizer.json` is missing, `morphlm export . --output DIR` adds it.\n"
     return head + exports.markdown([table for table in tables if table.rows], []) + usage
 
 

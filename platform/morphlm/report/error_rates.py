@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from morphlm.asr.rescoring import SAME
 from morphlm.asr.word_errors import KINDS, gain_interval
 from morphlm.report.archive import Finished
 from morphlm.report.comparison import grouped
@@ -28,8 +27,7 @@ def error_rate_tables(entries: list[Entry]) -> Iterator[Table]:
             row.append("" if stage is best else _behind(stage, best))
         for name, key in (("The first pass", "first_pass"), ("The oracle", "oracle")):
             rows.append([name, *_rates(best.summary, key), "", ""])
-        held_out = "not held out" if best.summary["weights_are"] == SAME else "held out"
-        title = f"Word error rate on {best.summary['utterances']:,} utterances, {held_out} from "
+        title = f"Word error rate on {best.summary['utterances']:,} utterances, held out from "
         title += "tuning the weights; differences in points, with 95% intervals"
         yield Table(title, _HEADINGS, rows, range(1, len(_HEADINGS)))
 

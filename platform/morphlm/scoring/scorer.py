@@ -137,6 +137,10 @@ def _blocks(sentences: Iterator[str]) -> Iterator[Block]:
     for first in count(1, _SENTENCES_AT_ONCE):
         if not (lines := list(islice(sentences, _SENTENCES_AT_ONCE))):
             return
+        for number, line in enumerate(lines, first):
+            if not isinstance(line, str):
+                cause = f"is {type(line).__name__}, not text"
+                raise InputError(f"sentences:{number}", cause, "Give each sentence as a string")
         yield Block("sentences", first, lines)
 
 

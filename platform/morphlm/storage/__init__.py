@@ -17,7 +17,7 @@ from morphlm.storage.files import (
     write_bytes,
     writing,
 )
-from morphlm.storage.locations import absolute, is_local, is_relative, join, redacted
+from morphlm.storage.locations import absolute, is_local, is_relative, join, redacted, resolved
 from morphlm.storage.records import DamagedFile, check_format, damaged, read_json, write_json
 
 __all__ = [
@@ -41,6 +41,7 @@ __all__ = [
     "redacted",
     "remove",
     "require",
+    "resolved",
     "sizes",
     "stamp",
     "unwritable",

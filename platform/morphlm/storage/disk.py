@@ -86,6 +86,8 @@ class OnDisk(Entry):
     def writing(self) -> Iterator[BinaryIO]:
         draft = self._path.with_name(f".{uuid.uuid4().hex}{DRAFT_SUFFIX}")
         try:
+            if self._path.exists() and not (self._path.is_file() or self._path.is_dir()):
+                raise InputError(self.name, "is a pipe or a device", "Name a file")
             self._path.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with draft.open("wb") as file:

@@ -21,6 +21,11 @@ def absolute(location: str) -> str:
     return os.path.abspath(local_path(location)) if is_local(location) else location.rstrip("/")
 
 
+def resolved(location: str) -> str:
+    """`absolute`, with links followed."""
+    return os.path.realpath(local_path(location)) if is_local(location) else absolute(location)
+
+
 def local_path(location: str) -> str:
     return os.path.expanduser(location.removeprefix("file://"))
 

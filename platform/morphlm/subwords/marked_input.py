@@ -30,8 +30,7 @@ def unmarked(blocks: Iterable[Block], marking: str | None, setting: str) -> Iter
     With the marking `none`, marks are text. `setting` is how the caller's user gives a marking,
     with `{}` in the marking's place.
     """
-    undone = {"none": set(_SIGNS), "+m+": {"+m", "m+"}}.get(marking or "", {marking})
-    signs = [sign for name, sign in _SIGNS.items() if name not in undone]
+    signs = [sign for name, sign in _SIGNS.items() if name not in _undone_by(marking)]
     marks = tokens = 0
     for block in blocks:
         if signs:
@@ -48,6 +47,17 @@ def unmarked(blocks: Iterable[Block], marking: str | None, setting: str) -> Iter
             yield replace(block, lines=list(map(MARKINGS[marking].join, lines)))
         else:
             yield block
+
+
+def shows_marks(text: str, marking: str | None) -> bool:
+    """For text that may or may not have that marking."""
+    text = text.lower()
+    return "\\+" in text or any(_SIGNS[name].search(text) for name in _undone_by(marking))
+
+
+def _undone_by(marking: str | None) -> set[str]:
+    others = {"none": set(_SIGNS), "+m+": {"+m", "m+"}}
+    return others.get(marking or "", _SIGNS.keys() & {marking})
 
 
 def _already_marked(block: Block, signs: list[regex.Pattern[str]], setting: str) -> InputError:

@@ -1,5 +1,6 @@
 """MLflow, as a view of the output folder. No other part imports it."""
 
+import logging
 import os
 
 # MLflow reads these when it is imported. The first two keep it from calling out; the last two
@@ -13,3 +14,6 @@ for _name, _value in {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
 }.items():
     os.environ.setdefault(_name, _value)
+
+# It prints a traceback for each error that it also raises. A level would not outlast the import.
+logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: False)
