@@ -16,9 +16,10 @@ import yaml
 from morphlm.pipeline.cluster import LOOPBACK
 from morphlm.pipeline.resources import GPU_LABEL
 from tests.cluster.support import RAY, fetch, free_port, started
+from tests.support import ROOT
 
 _HEAD_ID = "f" * 51 + "00000"
-_PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+_PROVIDER = "tests.cluster.provider.Provider"
 _COMMAND_LISTS = (
     *("initialization_commands", "setup_commands", "head_setup_commands", "worker_setup_commands"),
     *("head_start_ray_commands", "worker_start_ray_commands", "cluster_synced_files"),
@@ -144,7 +145,7 @@ def started_head(cpus=0, workers=0, variables=()):
             arguments += [f"--autoscaling-config={home / 'cluster.yaml'}"]
             own |= dict.fromkeys(("RAY_FAKE_CLUSTER", "RAY_enable_autoscaler_v2"), "1")
             own |= {"AUTOSCALER_UPDATE_INTERVAL_S": "1", "RAY_CLOUD_INSTANCE_ID": _HEAD_ID}
-            own |= {"RAY_OVERRIDE_NODE_ID_FOR_TESTING": _HEAD_ID}
+            own |= {"RAY_OVERRIDE_NODE_ID_FOR_TESTING": _HEAD_ID, "PYTHONPATH": str(ROOT)}
         with started(arguments, home / "log", RAY, env=os.environ | env | own) as ray:
             head = Head(ray, home, env, port, dashboard)
             key = {"Authorization": f"Bearer {token}"}
