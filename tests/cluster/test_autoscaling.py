@@ -103,6 +103,7 @@ def test_every_fault_in_turn_ends_in_the_unbroken_result(unbroken, cloud, s3):
     keys = ("workers=[1,2]", f"train.checkpoint_every={STEPS}")  # so only events save one
 
     with cloud.job("prepare", output) as job:
+        job.wait_for(lambda: len(head.nodes()) == 2, "Ray Data to ask for a second node")
         job.wait_for(lambda: storage.sizes(f"{output}/tokens"), "the first token shard")
         job.wait_for(lambda: head.node_running("ray::MapBatches"), "a node that segments").kill()
         assert not any("manifest" in name for name in storage.sizes(f"{output}/tokens"))

@@ -13,6 +13,9 @@ from morphlm.pipeline.resources import ONE_CPU, Placement
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+# Ray Data would ask for a few bytes, and the autoscaler launches no node for that unless its type
+# states its memory: the cluster would neither grow nor replace a lost node.
+_NO_MEMORY: dict[str, Any] = {"memory": 0}
 
 
 def run_each(
@@ -28,7 +31,7 @@ def run_each(
     rows = [{"item": pickle.dumps(item)} for item in items]
     dataset = dataset_of(rows, placement or ONE_CPU)
     dataset.context.target_max_block_size = 1  # or results wait for their task to end
-    options = on_workers(placement) if placement else {}
+    options = on_workers(placement) if placement else _NO_MEMORY
     results = dataset.map_batches(partial(_run, work), batch_size=None, **options)
     for row in results.iter_batches(batch_size=None):
         yield from map(pickle.loads, row["result"])
@@ -47,7 +50,7 @@ def on_workers(placement: Placement) -> dict[str, Any]:
     # An idle worker process would keep its GPU memory while the next model trains.
     on_gpu = {"num_gpus": 1, "max_calls": 1} if placement.gpus else {}
     compute = ray.data.TaskPoolStrategy(size=placement.workers[1])
-    return {"compute": compute, "num_cpus": placement.cpus, **on_gpu}
+    return {"compute": compute, "num_cpus": placement.cpus, **_NO_MEMORY, **on_gpu}
 
 
 class _Heeding(ExecutionCallback):
