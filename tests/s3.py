@@ -14,16 +14,17 @@ import pytest
 from tests.cluster.support import free_port, wait_until
 
 BUCKET = "bucket"
-_SERVICES = ("master", "volume", "filer", "s3")
+_SERVICES = ("master", "volume", "filer")
 
 
 class Server:
     def __init__(self, folder, address):
-        self._folder, self._process = folder, None
+        self._folder, self._store, self._gateway = folder, None, None
         ports = {f"{x}.port{kind}": free_port() for x in _SERVICES for kind in ("", ".grpc")}
+        port = free_port()
         self.secret = f"{secrets.token_hex(10)}/{secrets.token_hex(10)}"
         self.env = {
-            "AWS_ENDPOINT_URL": f"http://{address}:{ports['s3.port']}",
+            "AWS_ENDPOINT_URL": f"http://{address}:{port}",
             "AWS_ACCESS_KEY_ID": "tests",
             "AWS_SECRET_ACCESS_KEY": self.secret,
             "AWS_DEFAULT_REGION": "us-east-1",
@@ -35,11 +36,15 @@ class Server:
             for x, may in rights.items()
         ]
         (folder / "s3.json").write_text(json.dumps({"identities": users}))
-        options = {"dir": folder, "ip": "127.0.0.1", "s3.ip.bind": address, **ports}
-        options |= {"s3.config": folder / "s3.json", "s3.port.iceberg": 0}
+        options = {"dir": folder, "ip": "127.0.0.1", **ports}
         options |= {"master.telemetry": "false", "master.electionTimeout": "1s"}
         options |= {"master.volumeSizeLimitMB": 256, "volume.max": 32, "volume.minFreeSpace": 0}
-        self._command = ["weed", "server", "-s3", *(f"-{k}={v}" for k, v in options.items())]
+        gateway = {"ip.bind": address, "port": port, "port.grpc": free_port(), "port.iceberg": 0}
+        gateway["filer"] = f"127.0.0.1:{ports['filer.port']}.{ports['filer.port.grpc']}"
+        self._options = {
+            "server": options | {"filer": "true"},
+            "s3": gateway | {"config": folder / "s3.json"},
+        }
         self.client = boto3.client(
             "s3",
             "us-east-1",
@@ -50,18 +55,30 @@ class Server:
         )
 
     def start(self):
-        env = {"PATH": os.environ["PATH"]}  # it would make an administrator of our key
-        with (self._folder / "log").open("a") as log:
-            options = {"cwd": self._folder, "env": env, "start_new_session": True}
-            self._process = subprocess.Popen(self._command, stdout=log, stderr=log, **options)
+        self._store = self._store or self._spawn("server")
+        self._gateway = self._spawn("s3")
         wait_until(self._takes_a_file, "SeaweedFS", 120)
 
     def kill(self):
-        self._process.kill()
-        self._process.wait()
+        """Only what answers to S3: killed and restarted, the store behind it loses files."""
+        self._gateway.kill()
+        self._gateway.wait()
+
+    def close(self):
+        for process in filter(None, (self._gateway, self._store)):
+            process.kill()
+            process.wait()
+
+    def _spawn(self, part):
+        command = ["weed", part, *(f"-{key}={x}" for key, x in self._options[part].items())]
+        env = {"PATH": os.environ["PATH"]}  # it would make an administrator of our key
+        with (self._folder / "log").open("a") as log:
+            options = {"cwd": self._folder, "env": env, "start_new_session": True}
+            return subprocess.Popen(command, stdout=log, stderr=log, **options)
 
     def _takes_a_file(self):
-        assert self._process.poll() is None, (self._folder / "log").read_text()
+        for process in (self._store, self._gateway):
+            assert process.poll() is None, (self._folder / "log").read_text()
         with suppress(botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket=BUCKET)
@@ -85,4 +102,4 @@ def serving(folder, address="127.0.0.1"):
             server.start()
             yield server
         finally:
-            server.kill()
+            server.close()
