@@ -66,10 +66,8 @@ def memory(folder):
         with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
             file.writelines(f"{words[n % len(words)]} {n}\n" for n in range(count))
             file.flush()
-            command, began = (
-                [sys.executable, "-m", "morphlm", "score", folder, file.name],
-                time.time(),
-            )
+            command = [sys.executable, "-m", "morphlm", "score", folder, file.name]
+            began = time.time()
             with subprocess.Popen(command, stdout=subprocess.PIPE) as scoring:
                 assert sum(1 for _ in scoring.stdout) == count
                 usage = os.wait4(scoring.pid, 0)[2]

@@ -13,6 +13,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from morphlm.settings import NormalizeSettings
+from morphlm.text.lines import read_blocks
 from morphlm.text.normalization import Normalizer
 
 NOISE = 0.8
@@ -20,9 +21,8 @@ NOISE = 0.8
 
 def sentences_in(*files):
     normalize = Normalizer(NormalizeSettings())
-    return [
-        x for file in files for x in map(normalize, Path(file).read_text("utf-8").split("\n")) if x
-    ]
+    blocks = (block for file in files for block in read_blocks(str(file)))
+    return [x for block in blocks for x in map(normalize, block.lines) if x]
 
 
 def write_lists(folder, sentences, corpus, size):

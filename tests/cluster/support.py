@@ -17,6 +17,8 @@ from mlflow import MlflowClient
 from tests.support import SAMPLE
 
 RAY = "ray.scripts.scripts"
+# Each once, and below those that the kernel gives out: it may be a while before one is used.
+_PORTS = iter(range(20_000 + os.getpid() % 50 * 200, 32_000))
 
 # The demo, cut down. It has dropout, and checkpoints fall in mid-epoch.
 QUICK = [
@@ -45,8 +47,10 @@ def mlflow_runs(output):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 def wait_until(condition, what, seconds=300):

@@ -65,6 +65,7 @@ def test_a_recipes_lists_rank_every_model_in_the_report(job, head, checkout, cli
         )
         assert done.returncode == 0, done.stderr
     table = (output / "results.md").read_text().partition("20 utterances, held out")[2]
+    table = table.replace("\\_", "_")
     for row in results(output)[1::2]:
         model = output / row["model_dir"]
         alone = cli(
