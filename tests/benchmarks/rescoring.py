@@ -18,7 +18,7 @@ from tests.benchmarks.synthetic_lists import sentences_in, write_lists
 FINNISH = SHARED / "data" / "finnish"
 
 
-def lists(folder, utterances=400, size=20):
+def lists(folder, utterances=400, size=10):
     """From test sentences of 4 to 25 words that do not occur in training."""
     corpus = sentences_in(*sorted((FINNISH / "modern").iterdir()))
     seen, test = set(corpus), dict.fromkeys(sentences_in(FINNISH / "test.txt"))

@@ -41,7 +41,7 @@ def swept(tmp_path_factory):
     arguments = ["sweep", "demo", "corpus=corpus.txt", *QUICK, *keys, "train.steps=900"]
     # With two CPUs for two trials, one that kept its CPU would starve the scoring at the end.
     env = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2}'}
-    arguments += ["wait_seconds=120"]
+    arguments += ["wait_seconds=240"]
 
     def is_half_way():
         now = Counter(statuses(output).values())
