@@ -49,11 +49,10 @@ class Tokenizer:
     ) -> None:
         self.lexicon, self.marking = lexicon, marking
         self.vocabulary = vocabulary or build_vocabulary(lexicon, marking)
-        self._segmenter = Segmenter(lexicon)
 
     def encode(self, sentences: Sequence[str] | pa.Array) -> Tokens:
-        """Encode normalised sentences."""
-        return self.mark(self._segmenter(sentences))
+        """Encode normalised sentences. No word is remembered, so memory does not grow."""
+        return self.mark(Segmenter(self.lexicon)(sentences))
 
     def mark(self, pieces: Tokens) -> Tokens:
         """The tokens for what a `Segmenter` of this lexicon returned."""
