@@ -62,7 +62,7 @@ def memory(folder):
     """No two lines are alike, and each has a new word."""
     words = " ".join(sentences_in(FINNISH / "test.txt")).split()
     print_row("Lines", "Seconds", "Peak MB", header=True)
-    for count in (100_000, 1_000_000):
+    for count in (100_000, 1_000_000, 3_000_000):
         with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
             file.writelines(f"{words[n % len(words)]} {n}\n" for n in range(count))
             file.flush()
