@@ -5,11 +5,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
 
 import morphlm
+from morphlm.asr.kaldi import read_archive, write_archive
 from morphlm.asr.reading import read_lists
 from morphlm.scoring import likelihood, sharing
 from tests.benchmarks.support import SHARED, print_row
@@ -24,7 +26,16 @@ def lists(folder, utterances=400, size=10):
     seen, test = set(corpus), dict.fromkeys(sentences_in(FINNISH / "test.txt"))
     fresh = [x for x in test if x not in seen and 4 <= len(x.split()) <= 25]
     order = np.random.default_rng(0).permutation(len(fresh))[: int(utterances)]
-    write_lists(folder, [fresh[n] for n in order], corpus, int(size))
+    write_lists(whole := Path(folder, "all"), [fresh[n] for n in order], corpus, int(size))
+    for name, numbers in zip(
+        ("dev", "held-out"), np.array_split(range(len(order)), 2), strict=True
+    ):
+        Path(folder, name).mkdir(exist_ok=True)
+        own = {f"u{number}" for number in numbers}
+        for file in whole.iterdir():
+            entries = read_archive(str(file)).items()
+            kept = ((key, line.text) for key, line in entries if key.partition("-")[0] in own)
+            write_archive(str(Path(folder, name, file.name)), kept)
 
 
 def speed(folder, *locations):
