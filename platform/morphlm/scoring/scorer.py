@@ -13,6 +13,7 @@ from morphlm.errors import InputError
 from morphlm.models.devices import choose_device
 from morphlm.models.folder import Model
 from morphlm.models.network import CausalNetwork, MaskedNetwork
+from morphlm.models.precision import ieee_float32
 from morphlm.scoring import likelihood, pseudo_likelihood
 from morphlm.scoring.breakdown import break_down
 from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES, SCORES
@@ -152,23 +153,10 @@ def _check_choice(name: str, value: str, choices: Any) -> None:
 @contextmanager
 def _full_precision() -> Iterator[None]:
     """Plain float32 whatever the caller has set, so that a score does not depend on its batch."""
-    backends: Any = torch.backends
-    matmuls = [
-        backends.cuda.matmul,
-        backends.mkldnn.matmul,
-        backends.cudnn.rnn,
-        backends.mkldnn.rnn,
-    ]
-    before = [matmul.fp32_precision for matmul in matmuls]
-    for matmul in matmuls:
-        matmul.fp32_precision = "ieee"
-    try:
-        with (
-            torch.inference_mode(),
-            torch.autocast("cpu", enabled=False),
-            torch.autocast("cuda", enabled=False),
-        ):
-            yield
-    finally:
-        for matmul, precision in zip(matmuls, before, strict=True):
-            matmul.fp32_precision = precision
+    with (
+        ieee_float32(),
+        torch.inference_mode(),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False),
+    ):
+        yield
