@@ -172,7 +172,7 @@ class TrainSettings(Settings):
     log_every: Operational[PositiveInt] = 10
     rows_at_once: Operational[PositiveInt | None] = None
     recompute: Operational[bool] = False
-    compile: Operational[bool] = False
+    compile: Operational[bool | Literal["auto"]] = "auto"
 
     @model_validator(mode="before")
     @classmethod

@@ -14,7 +14,8 @@ from transformers import BertConfig, BertForMaskedLM
 
 from morphlm.models.bert_scoring import BertReader
 from morphlm.models.bert_start import point_heads_at_neighbours
-from morphlm.models.dropout import dropout
+from morphlm.models.dropout import dropout, effective_rate
+from morphlm.models.fusion import region
 from morphlm.models.network import MaskedNetwork, Reader
 from morphlm.settings import BertSettings, Context
 from morphlm.subwords.tokens import PAD
@@ -70,8 +71,7 @@ class Bert(MaskedNetwork):
         return self.config.max_position_embeddings
 
     def hidden(self, ids_BT: Tensor, positions_BT: Tensor, chosen_N: Tensor) -> Tensor:
-        x = self._dropout(self._embed(ids_BT, positions_BT))
-        mask_B1TT = _block_mask(positions_BT, x.dtype)
+        x, mask_B1TT = self._inputs(self._embed(ids_BT, positions_BT), positions_BT)
         layers = self.bert.encoder.layer
         for number, layer in enumerate(layers, 1):
             arguments = (layer, x, mask_B1TT, chosen_N if number == len(layers) else None)
@@ -79,12 +79,8 @@ class Bert(MaskedNetwork):
                 x = checkpoint(self._layer, *arguments, use_reentrant=False)
             else:
                 x = self._layer(*arguments)
-        hidden_ND: Tensor = self.cls.predictions.transform(x)
+        hidden_ND: Tensor = x
         return hidden_ND
-
-    def compile(self, *args: Any, **kwargs: Any) -> None:
-        """A layer at a time, so that the wait does not grow with the depth."""
-        vars(self)["_layer"] = torch.compile(self._layer, *args, **kwargs)
 
     def reader(self) -> Reader:
         return BertReader(self.bert, self.cls.predictions.transform)
@@ -92,19 +88,29 @@ class Bert(MaskedNetwork):
     def _embed(self, ids: Tensor, positions: Tensor) -> Tensor:
         tables = self.bert.embeddings
         places_PD = tables.position_embeddings.weight + tables.token_type_embeddings.weight[0]
-        summed = tables.word_embeddings(ids) + F.embedding(positions, places_PD)
-        x: Tensor = tables.LayerNorm(summed)
-        return x
+        summed: Tensor = tables.word_embeddings(ids) + F.embedding(positions, places_PD)
+        return summed
 
+    @region
+    def _inputs(self, embedded_BTD: Tensor, positions_BT: Tensor) -> tuple[Tensor, Tensor]:
+        """The first layer's input, and the attention mask."""
+        x_BTD = self._dropout(self.bert.embeddings.LayerNorm(embedded_BTD))
+        return x_BTD, _block_mask(positions_BT, x_BTD.dtype)
+
+    @region
     def _layer(
         self, layer: Any, x_BTD: Tensor, mask_B1TT: Tensor, chosen_N: Tensor | None
     ) -> Tensor:
-        """[B, T, D], or [N, D] at the chosen positions: after attention, positions do not mix."""
+        """[B, T, D], or from the last layer the prediction head's [N, D] at the chosen positions.
+
+        After attention positions do not mix, so the last layer drops the others there.
+        """
         x, mixed = x_BTD, self._attend(layer.attention.self, x_BTD, mask_B1TT)
         if chosen_N is not None:
             x, mixed = (states.flatten(0, 1).index_select(0, chosen_N) for states in (x, mixed))
         x = self._add(layer.attention.output, mixed, x)
-        return self._add(layer.output, layer.intermediate(x), x)
+        x = self._add(layer.output, layer.intermediate(x), x)
+        return x if chosen_N is None else self.cls.predictions.transform(x)
 
     def _attend(self, attention: Any, x_BTD: Tensor, mask_B1TT: Tensor) -> Tensor:
         parts = (attention.query, attention.key, attention.value)
@@ -112,7 +118,7 @@ class Bert(MaskedNetwork):
         H = self.config.num_attention_heads
         qkv_BT3HE = torch.unflatten(F.linear(x_BTD, weight, bias), -1, (3, H, -1))
         q_BHTE, k_BHTE, v_BHTE = (part.transpose(1, 2) for part in qkv_BT3HE.unbind(2))
-        rate = self.config.attention_probs_dropout_prob if self.training else 0.0
+        rate = effective_rate(self.config.attention_probs_dropout_prob, self.training)
         if rate and x_BTD.device.type == "cpu":
             # The fused kernel has no dropout on a CPU, and what torch falls back to is slow.
             scores_BHTT = (q_BHTE * q_BHTE.shape[-1] ** -0.5) @ k_BHTE.mT + mask_B1TT

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from morphlm.models.dropout import dropout
+from morphlm.models.fusion import padded, region
 from morphlm.models.network import CausalNetwork
 from morphlm.settings import Context, LstmSettings
 
@@ -50,14 +51,16 @@ class Recurrence(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         bias = self.from_input.bias
         shut = torch.where(torch.arange(len(bias), device=bias.device) < len(bias) // 2, _SHUT, 0)
-        with_shut = torch.cat([self.from_input.weight, shut[:, None]], dim=1)
+        with_shut = padded(torch.cat([self.from_input.weight, shut[:, None]], dim=1), 1)
         parts = with_shut, self.from_state.weight, bias, torch.zeros_like(bias)
         # cuDNN wants them end to end in one buffer.
         flat = torch.cat([part.flatten() for part in parts]).split([p.numel() for p in parts])
         weights = [numbers.view_as(part) for numbers, part in zip(flat, parts, strict=True)]
         state = [x_BH[None].contiguous() for x_BH in state_B2H.unbind(1)]
-        x_BTD = torch.cat([x_BTD.float(), empties_BT1], dim=-1)
-        with torch.autocast("cpu", enabled=False):  # oneDNN's kernel gains little from bfloat16
+        x_BTD = padded(torch.cat([x_BTD.float(), empties_BT1], dim=-1), -1)
+        # CUDA's autocast would run it in float16 even under bfloat16, with no loss scale, and
+        # oneDNN's kernel gains little from bfloat16.
+        with torch.autocast(x_BTD.device.type, enabled=False):
             x_BTH, h_1BH, c_1BH = torch.lstm(
                 x_BTD, state, weights, True, 1, 0.0, self.training, False, batch_first=True
             )
@@ -67,14 +70,23 @@ class Recurrence(nn.Module):
 class Highway(nn.Module):
     """Srivastava et al. (2015): a gate mixes the input with a tanh layer's output."""
 
-    def __init__(self, H: int) -> None:
+    def __init__(self, H: int, rate: float = 0.0) -> None:
         super().__init__()
+        self.rate = rate
         self.transform, self.gate = nn.Linear(H, H), nn.Linear(H, H)
         nn.init.constant_(self.gate.bias, -1)  # at first it mostly carries
 
+    @region
     def forward(self, x_BTH: Tensor) -> Tensor:
-        change_BTH: Tensor = self.transform(x_BTH).tanh() - x_BTH
-        return torch.addcmul(x_BTH, self.gate(x_BTH).sigmoid(), change_BTH)
+        x_BTH = dropout(x_BTH, self.rate, self.training)
+        change_BTH = _aligned_linear(self.transform, x_BTH).tanh() - x_BTH
+        return torch.addcmul(x_BTH, _aligned_linear(self.gate, x_BTH).sigmoid(), change_BTH)
+
+
+def _aligned_linear(layer: nn.Linear, x: Tensor) -> Tensor:
+    """The paper's 1,500 units are no multiple of eight."""
+    weight = padded(padded(layer.weight, 0), 1)
+    return F.linear(padded(x, -1), weight, padded(layer.bias, 0))[..., : layer.out_features]
 
 
 class Lstm(CausalNetwork):
@@ -87,7 +99,9 @@ class Lstm(CausalNetwork):
         inputs = [config.width, *[H] * (config.layers - 1)]
         self.recurrences = nn.ModuleList(Recurrence(size, H) for size in inputs)
         self.start = nn.Parameter(torch.zeros(H))
-        self.highways = nn.ModuleList(Highway(H) for _ in range(config.highway_layers))
+        self.highways = nn.ModuleList(
+            Highway(H, config.dropout) for _ in range(config.highway_layers)
+        )
         self.output = nn.Parameter(torch.randn(config.vocab_size, H) * 0.02)
         self.output_bias = nn.Parameter(torch.zeros(config.vocab_size))
         nn.init.normal_(self.embedding.weight, std=0.02)
@@ -120,13 +134,20 @@ class Lstm(CausalNetwork):
     def segment(self) -> int:
         return self.config.segment
 
+    def memory_shape(self, tokens: int) -> tuple[int, int, int]:
+        return self.config.layers, 2, self.config.hidden
+
     def hidden(
-        self, ids_BT: Tensor, positions_BT: Tensor, memory: Tensor | None
+        self,
+        ids_BT: Tensor,
+        positions_BT: Tensor,
+        memory: Tensor | None,
+        filled: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """`memory` is [B, L, 2, H]: each layer's output and cell after the last token."""
         config = self.config
         if memory is None:
-            memory = self.start.new_zeros(len(ids_BT), config.layers, 2, config.hidden)
+            memory = self.start.new_zeros(len(ids_BT), *self.memory_shape(0))
         empties_BT1 = ((positions_BT == 0) & (config.context == "sentence"))[..., None].float()
         x, states = F.embedding(ids_BT, self.embedding.weight) * config.width**0.5, []
         for layer, recurrence in enumerate(self.recurrences):
@@ -134,18 +155,14 @@ class Lstm(CausalNetwork):
             states.append(state_B2H)
         x = x + empties_BT1 * self.start
         for highway in self.highways:
-            x = self._through(highway, self._drop(x))
+            x = self._through(highway, x)
         return self._drop(x), torch.stack(states, dim=1)
-
-    def compile(self, *args: Any, **kwargs: Any) -> None:
-        """The recurrence is one fused kernel already."""
-        for highway in self.highways:
-            highway.compile(*args, dynamic=False, **kwargs)
 
     def _through(self, layer: nn.Module, *inputs: Tensor) -> Any:
         if self.recompute and self.training:
             return checkpoint(layer, *inputs, use_reentrant=False)
         return layer(*inputs)
 
+    @region
     def _drop(self, x: Tensor) -> Tensor:
         return dropout(x, self.config.dropout, self.training)

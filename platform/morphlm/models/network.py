@@ -66,12 +66,21 @@ class CausalNetwork(Network):
         """The number of tokens that it reads at a time."""
 
     @abstractmethod
+    def memory_shape(self, tokens: int) -> tuple[int, int, int]:
+        """The shape of one row's memory after that many tokens. Only its middle axis may grow."""
+
+    @abstractmethod
     def hidden(
-        self, ids_BT: Tensor, positions_BT: Tensor, memory: Tensor | None
+        self,
+        ids_BT: Tensor,
+        positions_BT: Tensor,
+        memory: Tensor | None,
+        filled: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """The final states [B, T, D], and the memory for the next segment of the same rows.
 
-        A position counts from its sentence's start. A memory's first axis is the rows.
+        A position counts from its sentence's start. A memory's first axis is the rows. With
+        `filled`, only that many entries at the end of its growing axis are real, after zeros.
         """
 
     def read_tree(self, tree: PrefixTree) -> Tensor:

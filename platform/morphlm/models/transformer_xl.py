@@ -1,6 +1,6 @@
 """Transformer-XL (Dai et al. 2019): segment memory and relative positions.
 
-Shapes: B rows, T tokens of the segment, M states in memory, K = M + T keys, R = K + 1 distances,
+Shapes: B rows, T tokens of the segment, M states in memory, K = M + T keys, R > K distances,
 L layers, D width, H heads, E a head's width, I = H × E.
 """
 
@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
-from morphlm.models.dropout import dropout
+from morphlm.models.dropout import dropout, effective_rate
+from morphlm.models.fusion import padded, region
 from morphlm.models.network import CausalNetwork
 from morphlm.models.prefix_tree import PrefixTree
 from morphlm.models.tree_reader import read_tree
@@ -72,12 +73,12 @@ class Attention(nn.Module):
         )
         r_HER = self.position(shared.distances_RD).view(-1, H, E).permute(1, 2, 0) * E**-0.5
         # (q + v)·r, given q + u
-        rest_H1R = (shared.v_HE - shared.u_HE)[:, None] @ r_HER
+        rest_H1R = (padded((shared.v_HE - shared.u_HE)[:, None], 1) @ r_HER)[:, :1]
         by_distance_HBTR = (q_HBTE.flatten(1, 2) @ r_HER).add_(rest_H1R).view(H, B, T, -1)
-        bias_HBTK = _relative_shift(by_distance_HBTR) + shared.mask_BTK
+        bias_HBTK = _relative_shift(by_distance_HBTR, k_HBKE.shape[2]) + shared.mask_BTK
 
         if x_BTD.is_cuda:
-            rate = self.rate if self.training else 0.0
+            rate = effective_rate(self.rate, self.training)
             mixed_HBTE = F.scaled_dot_product_attention(
                 q_HBTE, k_HBKE, values_HBKE, bias_HBTK, rate
             )
@@ -91,14 +92,14 @@ class Attention(nn.Module):
         return torch.unflatten(x_BTI, -1, (H, -1)).permute(2, 0, 1, 3)
 
 
-def _relative_shift(by_distance_HBTR: Tensor) -> Tensor:
-    """Turn scores for the distances K … 0 into scores for the keys 0 … K − 1.
+def _relative_shift(by_distance_HBTR: Tensor, K: int) -> Tensor:
+    """Turn scores for the distances K … 0, and any padding, into scores for the keys 0 … K − 1.
 
     Row t moves T − t places to the left. What wraps in from the next row lands on future keys, so
     the result is right only under a causal mask.
     """
     T, R = by_distance_HBTR.shape[2:]
-    return torch.unflatten(by_distance_HBTR.flatten(2)[..., T:], -1, (T, R - 1))
+    return torch.unflatten(by_distance_HBTR.flatten(2)[..., T:], -1, (T, R - 1))[..., :K]
 
 
 class Block(nn.Module):
@@ -114,6 +115,7 @@ class Block(nn.Module):
         self.contract = nn.Linear(config.feed_forward, config.width)
         self.feed_forward_norm = nn.LayerNorm(config.width)
 
+    @region
     def forward(self, x_BTD: Tensor, memory_BMD: Tensor, shared: Shared) -> Tensor:
         if self.pre_norm:
             normed = self.attention_norm(x_BTD), self.attention_norm(memory_BMD)
@@ -185,19 +187,23 @@ class TransformerXL(CausalNetwork):
     def segment(self) -> int:
         return self.config.segment
 
+    def memory_shape(self, tokens: int) -> tuple[int, int, int]:
+        return self.config.layers, min(tokens, self.config.memory), self.config.width
+
     def hidden(
-        self, ids_BT: Tensor, positions_BT: Tensor, memory: Tensor | None
+        self,
+        ids_BT: Tensor,
+        positions_BT: Tensor,
+        memory: Tensor | None,
+        filled: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """`memory` is [B, L, M, D]: each layer's inputs at the last M tokens."""
-        x_BTD = self._drop(self.embedding(ids_BT) * math.sqrt(self.config.width))
-        (B, T, D), device = x_BTD.shape, x_BTD.device.type
-        memory_BLMD = x_BTD.new_empty(B, len(self.blocks), 0, D) if memory is None else memory
+        x_BTD = self.embedding(ids_BT)
+        B, T, D = x_BTD.shape
+        memory_BLMD = x_BTD.new_empty(B, *self.memory_shape(0)) if memory is None else memory
         K = memory_BLMD.shape[2] + T
-        dtype = (
-            torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x_BTD.dtype
-        )
-        mask_BTK = torch.where(self._blocked(positions_BT, K), -math.inf, 0).to(dtype)
-        shared = Shared(self._drop(self.encode_distances(K)), mask_BTK, self.u, self.v)
+        x_BTD, distances_RD, mask_BTK = self._inputs(x_BTD, positions_BT, K, filled)
+        shared = Shared(distances_RD, mask_BTK, self.u, self.v)
 
         kept = min(K, self.config.memory)
         new, old = min(T, kept), max(0, kept - T)
@@ -210,15 +216,27 @@ class TransformerXL(CausalNetwork):
                 x_BTD = checkpoint(block, *inputs, use_reentrant=False)
             else:
                 x_BTD = block(*inputs)
-        return self._drop(self.final_norm(x_BTD)), next_BLMD
+        return self._output(x_BTD), next_BLMD
 
     def read_tree(self, tree: PrefixTree) -> Tensor:
         return read_tree(self, tree)
 
-    def compile(self, *args: Any, **kwargs: Any) -> None:
-        """A block at a time: all share one compilation, however deep the network is."""
-        for block in self.blocks:
-            block.compile(*args, dynamic=False, **kwargs)
+    @region
+    def _inputs(
+        self, embedded_BTD: Tensor, positions_BT: Tensor, K: int, filled: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The first layer's input, the distances' sinusoids and the attention mask."""
+        x_BTD = self._drop(embedded_BTD * math.sqrt(self.config.width))
+        device = x_BTD.device.type
+        dtype = (
+            torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x_BTD.dtype
+        )
+        mask_BTK = torch.where(self._blocked(positions_BT, K, filled), -math.inf, 0).to(dtype)
+        return x_BTD, padded(self._drop(self.encode_distances(K)), 0), mask_BTK
+
+    @region
+    def _output(self, x_BTD: Tensor) -> Tensor:
+        return self._drop(self.final_norm(x_BTD))
 
     def _drop(self, x: Tensor) -> Tensor:
         return dropout(x, self.config.dropout, self.training)
@@ -230,12 +248,14 @@ class TransformerXL(CausalNetwork):
         angles = torch.arange(K, -1, -1, device=device)[:, None] * frequencies
         return torch.cat([angles.sin(), angles.cos()], dim=-1)
 
-    def _blocked(self, positions_BT: Tensor, K: int) -> Tensor:
-        keys = torch.arange(K, device=positions_BT.device)
-        distance_TK = keys[K - positions_BT.shape[1] :, None] - keys
-        future_1TK = (distance_TK < 0)[None]
+    def _blocked(self, positions_BT: Tensor, K: int, filled: Tensor | None) -> Tensor:
+        keys, M = torch.arange(K, device=positions_BT.device), K - positions_BT.shape[1]
+        distance_TK = keys[M:, None] - keys
+        absent_1TK = (distance_TK < 0)[None]
+        if filled is not None:
+            absent_1TK = absent_1TK | (keys < M - filled)
         if self.config.context == "stream":
-            return future_1TK
+            return absent_1TK
         # A reach that does not depend on the place in the segment makes segments invisible.
         reach_BT1 = positions_BT.clamp(max=self.config.memory)[:, :, None]
-        return future_1TK | (distance_TK > reach_BT1)
+        return absent_1TK | (distance_TK > reach_BT1)

@@ -38,8 +38,8 @@ def _every_slot(targets_BT: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def causal_objective(network: CausalNetwork, rows: int) -> Objective:
-    def states(part: Part, memory: Tensor | None) -> tuple[Tensor, Tensor]:
-        hidden_BTD, memory = network.hidden(part.ids_BT, part.positions_BT, memory)
+    def states(part: Part, memory: Tensor | None, filled: Tensor | None) -> tuple[Tensor, Tensor]:
+        hidden_BTD, memory = network.hidden(part.ids_BT, part.positions_BT, memory, filled)
         return hidden_BTD.flatten(0, 1), memory
 
     def training_epoch(tokens: Tokens, seed: int, epoch: int) -> CausalEpoch:

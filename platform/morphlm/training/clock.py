@@ -8,7 +8,7 @@ _STEPS_BETWEEN_READINGS = 10
 
 
 class Clock:
-    """It runs from the end of a start's first step, which may have been spent compiling.
+    """It runs from the end of a start's first step, and so leaves out compiling.
 
     It counts validating and saving, but not the work that was lost with a machine.
     """

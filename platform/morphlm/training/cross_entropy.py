@@ -6,30 +6,37 @@ exist, so none is kept for the backward pass and none is computed twice.
 Shapes: N targets, D width, V vocabulary, C candidates (the vocabulary, or a sample of it).
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from morphlm.models.fusion import aligned_size, current, padded, region
 from morphlm.models.network import Network
 from morphlm.subwords.tokens import PAD
 from morphlm.training.candidates import Candidates
 from morphlm.training.estimates import LOGITS_AT_ONCE
 
 _LOGITS_AT_ONCE = {"cpu": 1 << 25, "cuda": LOGITS_AT_ONCE}
+_COLUMNS_ALIGNMENT = 64  # a row of 16-bit logits then begins at a GPU's cache line
+_TINY = torch.finfo(torch.float32).tiny
 
 
-def _chunks(targets: int, weight_CD: Tensor) -> list[slice]:
+def _chunk_size(targets: int, weight_CD: Tensor) -> int:
     count = -(-targets * len(weight_CD) // _LOGITS_AT_ONCE[weight_CD.device.type])
     size = -(-targets // max(1, count)) or 1
+    return aligned_size(size) if current.mode.aligned else size
+
+
+def _chunks(targets: int, size: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, targets, size)]
 
 
 def loss_sum(network: Network, hidden_ND: Tensor, targets_N: Tensor) -> Tensor:
     """For measuring, under `no_grad`. A target of `PAD` is not counted."""
     total = hidden_ND.new_zeros((), dtype=torch.float64)
-    for part in _chunks(len(targets_N), network.token_embedding):
+    for part in _chunks(len(targets_N), _chunk_size(len(targets_N), network.token_embedding)):
         logits_NV = network.logits(hidden_ND[part]).float()
         total += F.cross_entropy(logits_NV, targets_N[part], ignore_index=PAD, reduction="sum")
     return total
@@ -81,45 +88,109 @@ class _CrossEntropy(torch.autograd.Function):
         device = hidden_ND.device.type
         mixed = torch.is_autocast_enabled(device)
         dtype = torch.get_autocast_dtype(device) if mixed else weight_CD.dtype
+        (N, D), C = hidden_ND.shape, len(weight_CD)
+        size = _chunk_size(N, weight_CD)
+        # Padded columns have no probability, and padded targets are not real.
+        low_CD = padded(padded(weight_CD.to(dtype), 0, _COLUMNS_ALIGNMENT), 1)
+        low_C = padded(bias_C.to(dtype), 0, _COLUMNS_ALIGNMENT, -torch.inf)
+        hidden_ND = padded(padded(hidden_ND.detach(), 0, size), 1)
+        columns_N, real_N = padded(columns_N, 0, size), padded(real_N, 0, size)
+        spare_N = None if spare_N is None else padded(spare_N.detach(), 0, size)
+
         d_hidden_ND, d_bias_C = torch.empty_like(hidden_ND), torch.zeros_like(bias_C)
         d_spare_N = None if spare_N is None else torch.empty_like(spare_N)
         d_weight_CD, total = None, real_N.new_zeros(())
-        low_CD, low_C = weight_CD.to(dtype), bias_C.to(dtype)
+        compute = _fused_chunk if current.mode.compiled else _chunk_in_place
         with torch.autocast(device, enabled=False):
-            for part in _chunks(len(columns_N), weight_CD):
-                low_ND = hidden_ND[part].to(dtype)
-                # Not `gather` and `scatter_`, which on a CPU copy all of a bfloat16 tensor.
-                right = torch.arange(len(low_ND), device=low_ND.device), columns_N[part]
-                logits_NC = F.linear(low_ND, low_CD, low_C)
-                if spare_N is not None:
-                    logits_NC[:, 0] = spare_N[part]
-                # bfloat16 has the range for small probabilities, and float16 has not.
-                error_NC = logits_NC.softmax(-1, torch.float32 if dtype == torch.float16 else None)
-                p_N = error_NC[right]
-                tiny = torch.finfo(torch.float32).tiny
-                total -= (p_N.float().clamp(min=tiny).log() * real_N[part]).sum()
-
-                error_NC[right] = p_N - 1
-                scale_N1 = real_N[part, None] * factor
-                if dtype == torch.float16:
-                    error_NC = error_NC.mul_(scale_N1).to(dtype)
-                    scale_N1 = torch.ones_like(scale_N1)
-                if d_spare_N is not None:
-                    d_spare_N[part] = error_NC[:, 0] * scale_N1[:, 0]
-                    error_NC[:, 0] = 0
-                d_hidden_ND[part] = (error_NC @ low_CD) * scale_N1
-                d_bias_C += (scale_N1.to(dtype).T @ error_NC)[0]
-                share_CD = error_NC.T @ (low_ND * scale_N1).to(dtype)
+            for part in _chunks(len(columns_N), size):
+                own_N = None if spare_N is None else spare_N[part]
+                targets = _Targets(hidden_ND[part], own_N, columns_N[part], real_N[part])
+                share = compute(low_CD.detach(), low_C.detach(), targets, factor)
+                total += share.loss
+                d_hidden_ND[part] = share.d_hidden_ND
+                d_bias_C += share.d_bias_C[:C]
+                if d_spare_N is not None and share.d_spare_N is not None:
+                    d_spare_N[part] = share.d_spare_N
                 if d_weight_CD is None:
-                    d_weight_CD = share_CD.to(weight_CD.dtype)
+                    d_weight_CD = share.d_weight_CD[:C, :D].to(weight_CD.dtype)
                 else:
-                    d_weight_CD += share_CD
+                    d_weight_CD += share.d_weight_CD[:C, :D]
         if d_weight_CD is None:
             d_weight_CD = torch.zeros_like(weight_CD)
-        ctx.gradients = d_hidden_ND, d_weight_CD, d_bias_C, d_spare_N
+        d_spare_N = None if d_spare_N is None else d_spare_N[:N]
+        ctx.gradients = d_hidden_ND[:N, :D], d_weight_CD, d_bias_C, d_spare_N
         return total
 
     @staticmethod
     def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
         gradients, ctx.gradients = ctx.gradients, None
         return *(g if g is None else g.mul_(outer) for g in gradients), None, None, None
+
+
+class _Targets(NamedTuple):
+    hidden_ND: Tensor
+    spare_N: Tensor | None
+    columns_N: Tensor
+    real_N: Tensor
+
+
+class _Share(NamedTuple):
+    """What one chunk adds to the loss and to its gradients."""
+
+    loss: Tensor
+    d_hidden_ND: Tensor
+    d_weight_CD: Tensor
+    d_bias_C: Tensor
+    d_spare_N: Tensor | None
+
+
+def _chunk_in_place(low_CD: Tensor, low_C: Tensor, targets: _Targets, factor: Tensor) -> _Share:
+    """Compute a chunk in as few passes over its logits as uncompiled operators allow."""
+    hidden_ND, spare_N, columns_N, real_N = targets
+    dtype = low_CD.dtype
+    low_ND = hidden_ND.to(dtype)
+    # Not `gather` and `scatter_`, which on a CPU copy all of a bfloat16 tensor.
+    right = torch.arange(len(low_ND), device=low_ND.device), columns_N
+    logits_NC = F.linear(low_ND, low_CD, low_C)
+    if spare_N is not None:
+        logits_NC[:, 0] = spare_N
+    # bfloat16 has the range for small probabilities, and float16 has not.
+    error_NC = logits_NC.softmax(-1, torch.float32 if dtype == torch.float16 else None)
+    p_N = error_NC[right]
+    loss = -(p_N.float().clamp(min=_TINY).log() * real_N).sum()
+
+    error_NC[right] = p_N - 1
+    scale_N1, d_spare_N = real_N[:, None] * factor, None
+    if dtype == torch.float16:
+        error_NC = error_NC.mul_(scale_N1).to(dtype)
+        scale_N1 = torch.ones_like(scale_N1)
+    if spare_N is not None:
+        d_spare_N = error_NC[:, 0] * scale_N1[:, 0]
+        error_NC[:, 0] = 0
+    d_bias_C = (padded(scale_N1.to(dtype), 1).T @ error_NC)[0]
+    d_weight_CD = error_NC.T @ (low_ND * scale_N1).to(dtype)
+    return _Share(loss, (error_NC @ low_CD) * scale_N1, d_weight_CD, d_bias_C, d_spare_N)
+
+
+@region
+def _fused_chunk(low_CD: Tensor, low_C: Tensor, targets: _Targets, factor: Tensor) -> _Share:
+    """Compute a chunk without writing in place, so that all between the products is one kernel."""
+    hidden_ND, spare_N, columns_N, real_N = targets
+    low_ND = hidden_ND.to(low_CD.dtype)
+    column_C = torch.arange(len(low_C), dtype=torch.int32, device=low_C.device)
+    is_right_NC = column_C == columns_N.int()[:, None]
+    logits_NC = (low_ND @ low_CD.T).float() + low_C
+    if spare_N is not None:
+        logits_NC = torch.where(column_C == 0, spare_N[:, None], logits_NC)
+    p_NC = logits_NC.softmax(-1)
+    p_N = torch.where(is_right_NC, p_NC, 0).sum(-1)
+    loss = -(p_N.clamp(min=_TINY).log() * real_N).sum()
+
+    scale_N, d_spare_N = real_N * factor, None
+    error_NC = torch.where(is_right_NC, p_NC - 1, p_NC) * scale_N[:, None]
+    if spare_N is not None:  # column 0 has a probability only where it is the right one
+        d_spare_N = torch.where(columns_N == 0, (p_N - 1) * scale_N, 0)
+        error_NC = torch.where(column_C == 0, 0, error_NC)
+    error_NC = error_NC.to(low_CD.dtype)
+    d_bias_C = (padded(torch.ones_like(low_ND[:, :1]), 1).T @ error_NC)[0]
+    return _Share(loss, error_NC @ low_CD, error_NC.T @ low_ND, d_bias_C, d_spare_N)

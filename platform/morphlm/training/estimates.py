@@ -41,6 +41,10 @@ REFERENCE_GPU = Gpu(
 LOGITS_AT_ONCE = 2**27
 """The largest chunk of the loss on a GPU."""
 
+_CPU_FLOPS = 100e9
+_SECONDS_THAT_REPAY = 900
+"""Of plain training. The fast path takes about three minutes to start, and saves a fifth."""
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -93,6 +97,18 @@ def estimate(
     memory = _memory(settings, corpus.vocabulary, batch, gpu)
     hours = steps * seconds * workers / 3600
     return Estimate(count, batch.tokens, steps, steps / batch.steps_per_epoch, memory, hours)
+
+
+def repays_compiling(settings: NetworkSettings, corpus: Corpus, device: str) -> bool:
+    """Whether the whole budget, on one worker, is long enough for the fast path to save time."""
+    train, guess = settings.train, estimate(settings, corpus)
+    if train.minutes:
+        seconds = 60 * train.minutes
+    elif device == "cuda":
+        seconds = 3600 * guess.gpu_hours
+    else:
+        seconds = 6 * guess.parameters * guess.tokens_per_step * guess.steps / _CPU_FLOPS
+    return seconds >= _SECONDS_THAT_REPAY
 
 
 def parameters(settings: NetworkSettings, vocabulary_size: int) -> int:

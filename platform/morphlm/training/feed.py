@@ -13,6 +13,7 @@ from morphlm.settings import TrainSettings
 from morphlm.subwords.tokens import PAD, Tokens
 from morphlm.training.objective import Epoch, Objective, Part
 from morphlm.training.ranks import Ranks
+from morphlm.training.shapes import Shape, fixed_parts
 
 T = TypeVar("T")
 Tensors = TypeVar("Tensors", bound=tuple[Any, ...])
@@ -24,6 +25,7 @@ class Portion:
     """What one rank reads in one step."""
 
     parts: list[Part]
+    rows: int
     tokens: int
     targets: int
     epoch: int
@@ -36,6 +38,8 @@ class Feed:
     objective: Objective
     settings: TrainSettings
     ranks: Ranks
+    shape: Shape | None = None
+    """The one shape that the fast path needs all parts to have."""
 
     def training(self, tokens: Tokens, seed: int, epoch: int, step: int) -> Iterator[Portion]:
         """From that step of that epoch on, for ever."""
@@ -46,12 +50,15 @@ class Feed:
     def portions(self, plan: Epoch, epoch: int = 0, first: int = 0) -> Iterator[Portion]:
         for step in range(first, plan.steps):
             batch = plan.batch(step, self.ranks.deal(self.settings.rows))
-            parts = self.objective.parts(batch, self.settings.rows_at_once)
+            if self.shape:
+                parts = list(fixed_parts(self.objective, batch, self.shape))
+            else:
+                parts = self.objective.parts(batch, self.settings.rows_at_once)
             if self.ranks.device.type == "cuda":
                 with torch.cuda.device(self.ranks.device):  # a new thread starts on GPU 0
                     parts = [Part(*(x.contiguous().pin_memory() for x in part)) for part in parts]
             tokens, targets = (int((x.numpy() != PAD).sum()) for x in (batch.ids, batch.targets))
-            yield Portion(parts, tokens, targets, epoch, step, plan.steps)
+            yield Portion(parts, len(batch.ids), tokens, targets, epoch, step, plan.steps)
 
 
 def prefetched(items: Iterator[T]) -> Generator[T, None, None]:

@@ -13,14 +13,15 @@ from torch import nn
 
 from morphlm import storage
 from morphlm.errors import InputError
-from morphlm.settings import TrainSettings
+from morphlm.settings import NetworkSettings
 from morphlm.subwords.tokens import Tokens
 from morphlm.training.budget import Place, learning_rate
 from morphlm.training.candidates import Sampler
 from morphlm.training.checkpoints import Checkpoints
 from morphlm.training.clock import Clock
 from morphlm.training.curve import Point
-from morphlm.training.feed import Feed, Portion, prefetched
+from morphlm.training.fast_path import choose_path, plain_path
+from morphlm.training.feed import Portion, prefetched
 from morphlm.training.gauges import Gauges
 from morphlm.training.meter import Meter
 from morphlm.training.objective import Objective
@@ -38,18 +39,17 @@ class Loop:
     def __init__(
         self,
         objective: Objective,
-        settings: TrainSettings,
+        settings: NetworkSettings,
         seed: int,
         folder: str,
         ranks: Ranks,
         report: Report,
     ) -> None:
-        self._settings, self._seed, self._ranks = settings, seed, ranks
+        self._settings, self._seed, self._ranks = settings.train, seed, ranks
         self._tell: Report = report if ranks.leads else lambda news: None
-        self._network = objective.network
-        self._feed = Feed(objective, settings, ranks)
-        self._stepper = Stepper(objective, settings, seed, ranks)
-        self.checkpoints = Checkpoints(folder, self._network, self._stepper.optimizer)
+        self._network, self._network_settings = objective.network, settings
+        self._plain = self.path = plain_path(Stepper(objective, settings.train, seed, ranks))
+        self.checkpoints = Checkpoints(folder, self._network, self._plain.stepper.optimizer)
 
         state = self._state = self.checkpoints.restore(self._tell)
         if state.memory is not None:
@@ -68,9 +68,13 @@ class Loop:
         should_halt: Callable[[], bool],
     ) -> list[Point] | None:
         """Train until the budget or the patience is spent, and return the whole curve."""
-        settings, state = self._settings, self._state
-        held_out = self._feed.objective.validation_epoch(validation)
-        portions = self._feed.training(train, self._seed, state.epoch, state.step_in_epoch)
+        settings, state, plain = self._settings, self._state, self._plain
+        if not self._is_over():
+            self.path = choose_path(
+                plain.stepper, self._network_settings, train, sampler, self._tell
+            )
+        held_out = plain.feed.objective.validation_epoch(validation)
+        portions = self.path.feed.training(train, self._seed, state.epoch, state.step_in_epoch)
         first = state.step + 1
         self._meter.reset()
         with closing(prefetched(portions)) as ready:
@@ -88,8 +92,8 @@ class Loop:
                 if validates or saves or state.step % settings.log_every == 0:
                     point = self._point(portion, place)
                     if validates:
-                        batches = prefetched(self._feed.portions(held_out))
-                        point["validation_loss"] = self._stepper.mean_loss(batches)
+                        batches = prefetched(plain.feed.portions(held_out))
+                        point["validation_loss"] = plain.stepper.mean_loss(batches)
                     self._record(point, saves)
                     if validates or saves:  # time spent, but no part of the next steps' pace
                         self._clock.read(state.step)
@@ -114,7 +118,7 @@ class Loop:
         candidates = sampler.draw(state.step) if sampler else None
         memory = state.memory if portion.step_in_epoch else None
         rate = learning_rate(settings, place)
-        loss, state.memory = self._stepper.step(state.step, portion, memory, rate, candidates)
+        loss, state.memory = self.path.stepper.step(state.step, portion, memory, rate, candidates)
         self._meter.add(loss, portion, len(candidates.ids_C) if candidates else None)
         state.step += 1
         state.epoch, state.step_in_epoch = portion.epoch, portion.step_in_epoch + 1

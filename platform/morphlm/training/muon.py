@@ -9,9 +9,12 @@ Shapes: G matrices of one shape, R × C each.
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
+
+from morphlm.models.fusion import region
 
 _MOMENTUM = 0.95
 _ADAMW_RMS = 0.2
@@ -41,6 +44,24 @@ def _norm(x_GRC: Tensor) -> Tensor:
     return norm_G11.clamp(min=1e-12)
 
 
+@region
+def _update(
+    gradient_GRC: Tensor,
+    momentum_GRC: Tensor,
+    divisor: Tensor,
+    skips: Tensor | None,
+    dtype: torch.dtype,
+) -> Tensor:
+    """Move the momentum on, and return the orthogonalised direction. The gradient is used up."""
+    gradient_GRC /= divisor
+    if skips is not None:
+        gradient_GRC = torch.where(skips, momentum_GRC, gradient_GRC)
+    momentum_GRC.lerp_(gradient_GRC, 1 - _MOMENTUM)
+    ahead_GRC = gradient_GRC.lerp_(momentum_GRC, _MOMENTUM)  # Nesterov's look-ahead
+    update_GRC = ahead_GRC.copy_(orthogonalized(ahead_GRC, dtype))
+    return update_GRC if skips is None else update_GRC.mul_(~skips)
+
+
 class Muon:
     def __init__(self, matrices: Iterable[Tensor], weight_decay: float, dtype: torch.dtype) -> None:
         by_shape = defaultdict(list)
@@ -53,20 +74,16 @@ class Muon:
         }
 
     @torch.no_grad()
-    def step(self, rate: float, divisor: Tensor, skips: Tensor | None = None) -> None:
+    def step(self, rate: float | Tensor, divisor: Tensor, skips: Tensor | None = None) -> None:
         """Gradients are divided by `divisor` first. Where `skips` is true nothing changes."""
+        decay = rate * self._weight_decay
+        kept: Any = 1 - (decay if skips is None else decay * ~skips)
         for matrices, momentum_GRC in self._groups:
             gradient_GRC = torch.stack([m.grad for m in matrices if m.grad is not None])
-            gradient_GRC /= divisor
-            if skips is not None:
-                gradient_GRC = torch.where(skips, momentum_GRC, gradient_GRC)
-            momentum_GRC.lerp_(gradient_GRC, 1 - _MOMENTUM)
-            ahead_GRC = gradient_GRC.lerp_(momentum_GRC, _MOMENTUM)  # Nesterov's look-ahead
-            update_GRC = ahead_GRC.copy_(orthogonalized(ahead_GRC, self._dtype))
+            update_GRC = _update(gradient_GRC, momentum_GRC, divisor, skips, self._dtype)
             size = rate * _ADAMW_RMS * max(update_GRC.shape[1:]) ** 0.5
-            if skips is None:
-                torch._foreach_mul_(matrices, 1 - rate * self._weight_decay)
+            torch._foreach_mul_(matrices, kept)
+            if isinstance(size, Tensor):
+                torch._foreach_sub_(matrices, update_GRC.mul_(size).unbind())
             else:
-                torch._foreach_mul_(matrices, 1 - rate * self._weight_decay * ~skips)
-                update_GRC *= ~skips
-            torch._foreach_add_(matrices, update_GRC.unbind(), alpha=-size)
+                torch._foreach_add_(matrices, update_GRC.unbind(), alpha=-size)

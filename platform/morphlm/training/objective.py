@@ -48,8 +48,9 @@ class Objective:
     network: Network
     choose: Callable[[Tensor], tuple[Tensor, Tensor]]
     """From a batch's targets, a part's `chosen_N` and `targets_N`."""
-    states: Callable[[Part, Tensor | None], tuple[Tensor, Tensor | None]]
-    """From a part and its rows' memory, a state [N, D] for each target and the next memory."""
+    states: Callable[[Part, Tensor | None, Tensor | None], tuple[Tensor, Tensor | None]]
+    """From a part, its rows' memory and how much of that is filled, a state [N, D] for each
+    target and the next memory."""
     training_epoch: Callable[[Tokens, int, int], Epoch]
     """From the sentences, the seed and the epoch's number."""
     validation_epoch: Callable[[Tokens], Epoch]

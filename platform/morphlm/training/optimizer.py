@@ -36,6 +36,10 @@ class Optimizer:
         self._adamw = torch.optim.AdamW(
             groups, betas=(0.9, settings.beta2), weight_decay=settings.weight_decay, fused=True
         )
+        # Made now and only ever changed in place, since a CUDA graph keeps their addresses.
+        for p in (p for group in self._adamw.param_groups for p in group["params"]):
+            moments = {key: torch.zeros_like(p) for key in ("exp_avg", "exp_avg_sq")}
+            self._adamw.state[p] = {"step": p.new_zeros(()), **moments}
         self._scale = LossScale(network.output_bias.device) if dtype == torch.float16 else None
 
     @property
@@ -43,14 +47,19 @@ class Optimizer:
         """What the loss must be multiplied by before its gradient is taken."""
         return self._scale.value if self._scale else 1.0
 
-    def step(self, rate: float) -> None:
+    def set_loss_scale(self, value: float) -> None:
+        if self._scale:
+            self._scale.value.fill_(value)
+
+    def step(self, rate: float | Tensor) -> None:
         """Use up the gradients. In float16, a step whose gradients overflowed changes nothing."""
         norm = nn.utils.get_total_norm([p.grad for p in self._names if p.grad is not None])
         # Unscaling and clipping are one division, which the optimisers do as they read.
         divisor = (norm / self._clip).clamp(min=self.loss_scale)
         overflowed = ~norm.isfinite() if self._scale else None
+        capturing = norm.is_cuda and torch.cuda.is_current_stream_capturing()
         for group in self._adamw.param_groups:
-            group["lr"] = rate * group["boost"]
+            group.update(lr=rate * group["boost"], capturable=capturing)
         # The two attributes through which torch's `GradScaler` talks to a fused optimiser.
         found_inf = None if overflowed is None else overflowed.float()
         vars(self._adamw).update(grad_scale=divisor, found_inf=found_inf)
@@ -72,12 +81,9 @@ class Optimizer:
         return tensors | ({_SCALE: self._scale.state} if self._scale else {})
 
     def load(self, tensors: Mapping[str, Tensor]) -> None:
-        in_order = [self._names[p] for group in self._adamw.param_groups for p in group["params"]]
-        moments = {
-            index: {key: tensors[f"{name}/{key}"] for key in ("step", "exp_avg", "exp_avg_sq")}
-            for index, name in enumerate(in_order)
-        }
-        self._adamw.load_state_dict({**self._adamw.state_dict(), "state": moments})
+        for parameter, moments in self._adamw.state.items():
+            for key, value in moments.items():
+                value.copy_(tensors[f"{self._names[parameter]}/{key}"])
         for matrix, momentum in self._muon.momentum.items():
             momentum.copy_(tensors[f"{self._names[matrix]}/momentum"])
         if self._scale and _SCALE in tensors:  # it is not, if the run began on other hardware

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from morphlm.arrays import Array
+from morphlm.arrays import Array, offsets_of
+from morphlm.compiled import kernel
 from morphlm.subwords.tokens import Tokens
 
 
@@ -23,18 +24,35 @@ def cut_long_sentences(tokens: Tokens, longest: int) -> Array:
 
 def best_fit(sizes: Array, room: int) -> Array:
     """A row number for each item in turn: the fullest row that it fits in, or else a new one."""
-    rows_with_room: list[list[int]] = [[] for _ in range(room + 1)]
-    available = 0  # bit n is set while some row has exactly n slots left
-    result, opened = np.empty(len(sizes), np.int64), 0
-    for index, size in enumerate(sizes.tolist()):
-        if enough := available >> size:
-            left = size + (enough & -enough).bit_length() - 1
-            row = rows_with_room[left].pop()
-            if not rows_with_room[left]:
-                available ^= 1 << left
+    rows, under = np.empty((2, len(sizes)), np.int64)
+    _best_fit(sizes.astype(np.int64), rows, np.full(room + 1, -1), under)
+    return np.asarray(rows)
+
+
+@kernel
+def _best_fit(sizes: Array, rows: Array, top: Array, under: Array) -> None:
+    """Rows with n slots left are a stack, from `top[n]` down through `under`."""
+    room, opened = len(top) - 1, 0
+    for item in range(len(sizes)):
+        left = sizes[item]
+        while left < room and top[left] < 0:
+            left += 1
+        row = top[left]
+        if row < 0:
+            row, opened = opened, opened + 1
         else:
-            left, row, opened = room, opened, opened + 1
-        rows_with_room[left - size].append(row)
-        available |= 1 << (left - size)
-        result[index] = row
-    return result
+            top[left] = under[row]
+        left -= sizes[item]
+        rows[item], under[row], top[left] = row, top[left], row
+
+
+def pack_longest_first(sizes: Array, room: int) -> tuple[Array, int]:
+    """Each item's first slot, counted through rows of that room, and the number of rows."""
+    order = np.argsort(-sizes, kind="stable")
+    rows = best_fit(sizes[order], room)
+    by_row = np.argsort(rows, kind="stable")
+    order, rows = order[by_row], rows[by_row]
+    before = offsets_of(sizes[order])[:-1]
+    places = np.empty_like(before)
+    places[order] = rows * room + before - before[np.searchsorted(rows, rows)]
+    return places, int(rows.max(initial=-1)) + 1

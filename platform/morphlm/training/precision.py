@@ -1,8 +1,11 @@
 """Mixed precision: which type the hardware multiplies fastest in, and float16's loss scale."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor
 
+from morphlm.models.precision import ieee_float32
 from morphlm.settings import Precision
 
 _FIRST_SCALE = 2.0**16
@@ -27,6 +30,11 @@ def autocast(dtype: torch.dtype, device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, dtype if mixed else None, enabled=mixed)
 
 
+def float32_products(dtype: torch.dtype) -> AbstractContextManager[None]:
+    """Keep float32 training from TF32, which cuDNN's LSTM uses unasked. Mixed precision may."""
+    return ieee_float32() if dtype == torch.float32 else nullcontext()
+
+
 class LossScale:
     """Keeps float16 gradients from underflowing. It lives on the device, so no step waits for it.
 
@@ -45,4 +53,4 @@ class LossScale:
         scale, steps = self.state[0], self.state[1] + 1
         grows = steps >= _STEPS_TO_DOUBLE
         scale = torch.where(overflowed, scale / 2, torch.where(grows, scale * 2, scale))
-        self.state = torch.stack([scale, steps * ~(overflowed | grows)])
+        self.state.copy_(torch.stack([scale, steps * ~(overflowed | grows)]))

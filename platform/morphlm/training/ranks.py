@@ -34,6 +34,13 @@ class Ranks:
             dist.all_reduce(value)
         return value
 
+    def first_failure(self, own: str | None) -> str | None:
+        """Tell every rank of the first rank's failure that has one."""
+        failures = [own] * self.size
+        if self.size > 1:
+            dist.all_gather_object(failures, own)
+        return next((failure for failure in failures if failure), None)
+
     def gather_rows(self, dealt: Tensor, rows: int) -> Tensor:
         """The inverse of `deal`, along the first axis."""
         if self.size == 1:

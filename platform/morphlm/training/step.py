@@ -1,8 +1,10 @@
-"""The work on the device: one optimiser step, or one validation. A step never waits for a GPU."""
+"""The plain path: one optimiser step, or one validation. A step never waits for a GPU."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from typing import Any
+from copy import copy
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -15,11 +17,11 @@ from morphlm.training.candidates import Candidates
 from morphlm.training.feed import Portion, on_device
 from morphlm.training.objective import Objective, Part
 from morphlm.training.optimizer import Optimizer
-from morphlm.training.precision import autocast, choose_dtype
+from morphlm.training.precision import autocast, choose_dtype, float32_products
 from morphlm.training.ranks import Ranks
 
 
-class _Loss(nn.Module):
+class Loss(nn.Module):
     """All of the forward pass in one module, which is what DDP wraps."""
 
     def __init__(self, objective: Objective) -> None:
@@ -27,9 +29,14 @@ class _Loss(nn.Module):
         self.network, self._states = objective.network, objective.states
 
     def forward(
-        self, part: Part, memory: Tensor | None, factor: Tensor, candidates: Candidates | None
+        self,
+        part: Part,
+        memory: Tensor | None,
+        factor: Tensor,
+        candidates: Candidates | None,
+        filled: Tensor | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        hidden_ND, memory = self._states(part, memory)
+        hidden_ND, memory = self._states(part, memory, filled)
         loss = cross_entropy.training_loss(
             self.network, hidden_ND, part.targets_N, factor, candidates
         )
@@ -40,20 +47,32 @@ class Stepper:
     """The network must already be on the rank's device. Every rank must make the same calls."""
 
     def __init__(
-        self, objective: Objective, settings: TrainSettings, seed: int, ranks: Ranks
+        self,
+        objective: Objective,
+        settings: TrainSettings,
+        seed: int,
+        ranks: Ranks,
+        optimizer: Optimizer | None = None,
     ) -> None:
-        self._objective, self._seed, self._ranks = objective, seed, ranks
-        self.network = objective.network
+        self.objective, self.settings, self.seed, self.ranks = objective, settings, seed, ranks
+        self.network = objective.network.train()
         self.network.recompute = settings.recompute
-        if settings.compile:
-            self.network.compile()
         self.dtype = choose_dtype(settings.precision, ranks.device)
-        backends: Any = torch.backends
-        backends.cudnn.rnn.fp32_precision = "ieee"  # or float32 would mean TF32 in an LSTM
-        self.optimizer = Optimizer(self.network, settings, self.dtype)
-        self.loss: nn.Module = _Loss(objective).train()
-        if ranks.size > 1:
-            self.loss = DistributedDataParallel(self.loss, gradient_as_bucket_view=True)
+        self.optimizer = optimizer or Optimizer(self.network, settings, self.dtype)
+
+    @cached_property
+    def loss(self) -> nn.Module:
+        """Made at the first step, since DDP's hooks would stay on the weights for a fast path."""
+        loss = Loss(self.objective)
+        if self.ranks.size == 1:
+            return loss
+        return DistributedDataParallel(loss, gradient_as_bucket_view=True)
+
+    def alone(self) -> Self:
+        """A stepper of the same weights that talks to no other rank. Ask before the first step."""
+        twin = copy(self)
+        twin.ranks = Ranks(device=self.ranks.device)
+        return twin
 
     def step(
         self,
@@ -64,27 +83,30 @@ class Stepper:
         candidates: Candidates | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         """Returns this rank's loss sum, and its next memory."""
-        ranks = self._ranks
-        seed = np.random.SeedSequence([self._seed, number, ranks.rank]).generate_state(1)[0]
-        torch.default_generator.manual_seed(int(seed))
-        if ranks.device.type == "cuda":
-            torch.cuda.manual_seed(int(seed))
+        self.seed_dropout(number)
         result = self.backpropagate(portion, memory, candidates)
-        self.optimizer.step(rate)
+        self.update(rate)
         return result
+
+    def seed_dropout(self, step: int) -> None:
+        seed = np.random.SeedSequence([self.seed, step, self.ranks.rank]).generate_state(1)[0]
+        torch.default_generator.manual_seed(int(seed))
+        if self.ranks.device.type == "cuda":
+            torch.cuda.manual_seed(int(seed))
 
     def backpropagate(
         self, portion: Portion, memory: Tensor | None, candidates: Candidates | None = None
     ) -> tuple[Tensor, Tensor | None]:
         """Leave the gradient of the mean loss over all ranks' targets, however they are shared."""
-        ranks = self._ranks
-        targets = ranks.sum(torch.full((), portion.targets, device=ranks.device))
-        factor = self.optimizer.loss_scale * ranks.size / targets  # DDP takes the mean over ranks
+        ranks = self.ranks
+        # DDP takes the mean over ranks.
+        factor = self.optimizer.loss_scale * ranks.size / self._all_targets(portion)
         candidates = candidates and on_device(candidates, ranks.device)
         total, memories = factor.new_zeros(()), []
         for number, (part, own) in enumerate(self._with_memory(portion, memory), 1):
             ddp = self.loss if isinstance(self.loss, DistributedDataParallel) else None
-            with ddp.no_sync() if ddp and number < len(portion.parts) else nullcontext():
+            waits = ddp.no_sync() if ddp and number < len(portion.parts) else nullcontext()
+            with waits, float32_products(self.dtype):
                 with autocast(self.dtype, ranks.device):
                     loss, own = self.loss(part, own, factor, candidates)
                 loss.backward()
@@ -92,18 +114,30 @@ class Stepper:
             memories.append(own)
         return total, _joined(memories)
 
+    def set_gradients(self, gradients: Iterable[Tensor]) -> None:
+        """Stand in for `backpropagate`."""
+        for weight, gradient in zip(self.network.parameters(), gradients, strict=True):
+            weight.grad = gradient.to(weight.device)
+
+    def update(self, rate: float) -> None:
+        """Use up the gradients that `backpropagate` left."""
+        self.optimizer.step(rate)
+
+    def _all_targets(self, portion: Portion) -> Tensor:
+        own = torch.full((), portion.targets, device=self.ranks.device)
+        return self.ranks.sum(own).clamp(min=1)
+
     @torch.no_grad()
     def mean_loss(self, portions: Iterable[Portion]) -> float:
         """Over all ranks' targets, without dropout and over the whole vocabulary."""
-        ranks, memory = self._ranks, None
+        ranks, memory = self.ranks, None
         sums = torch.zeros(2, dtype=torch.float64, device=ranks.device)
         self.network.eval()
-        # Compiling the network a second time would cost more than it saves here.
-        with autocast(self.dtype, ranks.device), torch.compiler.set_stance("force_eager"):
+        with autocast(self.dtype, ranks.device), float32_products(self.dtype):
             for portion in portions:
                 memories = []
                 for part, own in self._with_memory(portion, memory):
-                    hidden_ND, own = self._objective.states(part, own)
+                    hidden_ND, own = self.objective.states(part, own, None)
                     sums[0] += cross_entropy.loss_sum(self.network, hidden_ND, part.targets_N)
                     memories.append(own)
                 sums[1] += portion.targets
@@ -118,7 +152,7 @@ class Stepper:
         start = 0
         for part in portion.parts:
             rows = slice(start, start := start + len(part.ids_BT))
-            yield on_device(part, self._ranks.device), None if memory is None else memory[rows]
+            yield on_device(part, self.ranks.device), None if memory is None else memory[rows]
 
 
 def _joined(memories: list[Tensor | None]) -> Tensor | None:

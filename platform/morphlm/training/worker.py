@@ -82,7 +82,7 @@ def _train(
     objective = objective_for(network.to(ranks.device), settings)
 
     folder = storage.join(task.folder, CHECKPOINTS_FOLDER)
-    loop = Loop(objective, settings.train, task.seed, folder, ranks, report)
+    loop = Loop(objective, settings, task.seed, folder, ranks, report)
     curve = loop.run(text, validation, sampler_for(counts, settings.train, task.seed), should_halt)
     if curve is None or not ranks.leads:
         return None

@@ -1,0 +1,141 @@
+"""Whether a training takes the fast path: by its settings first, and then by the self-check."""
+
+import gc
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import torch
+import torch.distributed as dist
+
+from morphlm.models.fusion import Mode, compiled
+from morphlm.settings import NetworkSettings
+from morphlm.subwords.tokens import Tokens
+from morphlm.training import self_check
+from morphlm.training.candidates import Sampler
+from morphlm.training.comparison import Mismatch
+from morphlm.training.estimates import Corpus, repays_compiling
+from morphlm.training.fast_step import FastStepper
+from morphlm.training.feed import Feed
+from morphlm.training.shapes import choose_shape
+from morphlm.training.step import Stepper
+
+
+@dataclass(frozen=True)
+class Path:
+    """A stepper, and the feed whose portions it reads."""
+
+    stepper: Stepper
+    feed: Feed
+
+    @property
+    def compiled(self) -> bool:
+        return isinstance(self.stepper, FastStepper) and self.stepper.mode.compiled
+
+    @property
+    def captured(self) -> bool:
+        return isinstance(self.stepper, FastStepper) and self.stepper.captures
+
+
+def plain_path(stepper: Stepper) -> Path:
+    return Path(stepper, Feed(stepper.objective, stepper.settings, stepper.ranks))
+
+
+def is_wanted(settings: NetworkSettings, text: Tokens, vocabulary: int, device: str) -> bool:
+    """`auto` reads no clock, step or number of workers, so every start decides alike."""
+    if settings.train.compile != "auto":
+        return settings.train.compile
+    return repays_compiling(settings, Corpus(vocabulary, len(text.ids), len(text)), device)
+
+
+def choose_path(
+    plain: Stepper,
+    settings: NetworkSettings,
+    text: Tokens,
+    sampler: Sampler | None,
+    warn: Callable[[str], None],
+) -> Path:
+    """Return the fast path if it is wanted and proves itself on every rank, or else the plain."""
+    ranks = plain.ranks
+    if not is_wanted(settings, text, len(plain.network.token_embedding), ranks.device.type):
+        return plain_path(plain)
+    failure = ranks.first_failure(compiler_failure(ranks.device))
+    captures = ranks.device.type == "cuda" and not settings.train.recompute
+    if failure:
+        warn(f"the step is not compiled ({failure}). With a C++ compiler it would be faster")
+        if not captures:
+            return plain_path(plain)
+    if ranks.device.type == "cuda" and not captures:
+        warn("no CUDA graph is captured, since train.recompute is set")
+
+    path = None
+    try:
+        path = proven_path(plain, settings, text, sampler, not failure, captures)
+        failure = None
+    except Exception as error:  # whatever went wrong, the plain path may still work
+        failure = reason_of(error)
+    if (failure := ranks.first_failure(failure)) or path is None:
+        warn(f"the fast path failed its self-check ({failure}), so the plain path trains")
+        del path
+        _release_memory()
+        return plain_path(plain)
+    for weight in plain.network.parameters() if ranks.size > 1 else ():
+        dist.broadcast(weight.detach(), 0)  # as DDP does: CPUs of two kinds may draw differently
+    return path
+
+
+def proven_path(
+    plain: Stepper,
+    settings: NetworkSettings,
+    text: Tokens,
+    sampler: Sampler | None,
+    compiles: bool,
+    captures: bool,
+) -> Path:
+    """Build the fast path and check it, with no word to other ranks. Raise if it fails."""
+    objective, train, ranks = plain.objective, plain.settings, plain.ranks
+    # Every rank tries the leader's rows, since a later rank's may be all padding.
+    feed = Feed(objective, train, replace(ranks, rank=0))
+    epoch = objective.training_epoch(text, plain.seed, 0)
+    shape = choose_shape(objective, epoch, feed.ranks.deal(train.rows), train.rows_at_once)
+    count = self_check.steps_needed(captures)
+    plain_steps, fixed_steps = (
+        (list(islice(each.portions(epoch), count)) * count)[:count]
+        for each in (feed, replace(feed, shape=shape))
+    )
+    candidates = [sampler.draw(step) if sampler else None for step in range(count)]
+
+    has_dropout = bool(settings.dropout or getattr(settings, "attention_dropout", 0))
+    mode = Mode(True, compiles, "hashed" if compiles and has_dropout else "drawn")
+    torch.compiler.reset()  # an earlier network's graphs would count towards Dynamo's limit
+    fast = FastStepper(plain, mode, captures)
+    steps = self_check.Steps(plain_steps, fixed_steps, candidates)
+    self_check.prove(plain, fast, steps, has_dropout)
+    _release_memory()
+    return Path(fast, Feed(objective, train, ranks, shape))
+
+
+def compiler_failure(device: torch.device) -> str | None:
+    """Compile one small kernel, and say why if that fails."""
+    try:
+        compiled(_probe)(torch.ones(2, device=device))
+    except Exception as error:
+        return reason_of(error)
+    return None
+
+
+def _probe(x: torch.Tensor) -> torch.Tensor:
+    return x.sin() + 1
+
+
+def reason_of(error: BaseException) -> str:
+    """The first line of what went wrong."""
+    error = getattr(error, "inner_exception", error)
+    line = str(error).strip().partition("\n")[0][:300]
+    return line if isinstance(error, Mismatch) else f"{type(error).__name__}: {line}"
+
+
+def _release_memory() -> None:
+    gc.collect()
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()
