@@ -9,6 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+MASK_ALIGNMENT = 16
+"""A GPU's fused attention copies a mask unless its rows begin at multiples of this."""
+
 _USUAL_ROWS = 1024  # a hint for the layout, which serves any number of rows
 
 

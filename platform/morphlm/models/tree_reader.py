@@ -16,15 +16,16 @@ from torch.nn import functional as F
 
 from morphlm.arrays import Array
 from morphlm.models.prefix_tree import PrefixTree
-from morphlm.models.products import linear
+from morphlm.models.products import MASK_ALIGNMENT, linear
+from morphlm.models.transfer import to_device
 
 if TYPE_CHECKING:
-    from morphlm.models.transformer_xl import TransformerXL
+    from morphlm.models.transformer_xl import Config, TransformerXL
 
 _CHUNK = 32
 
 
-class _Chunks(NamedTuple):
+class Chunks(NamedTuple):
     keys_CK: Tensor
     distances_CTK: Tensor
     """`R`, one past the last, where a key is not seen."""
@@ -33,31 +34,39 @@ class _Chunks(NamedTuple):
 
 def read_tree(network: "TransformerXL", tree: PrefixTree) -> Tensor:
     config, device = network.config, network.u.device
-    reach_N = np.minimum(tree.depths, config.memory)
-    if config.context == "stream":  # it sees its own segment so far, and the memory before that
-        inside_N = tree.depths % config.segment
-        reach_N = inside_N + np.minimum(tree.depths - inside_N, config.memory)
-    chunks = _chunks(tree, reach_N, device)
+    chunks = _chunks(tree, reach_at(config, tree.depths), device)
     distances_RD = network.encode_distances(chunks.R - 1).flip(0)
 
-    ids_N = F.pad(torch.as_tensor(tree.ids, device=device), (0, -len(tree) % (2 * _CHUNK)))
+    ids_N = F.pad(to_device(tree.ids, device), (0, -len(tree) % (2 * _CHUNK)))
     x_ND = network.embedding(ids_N) * math.sqrt(config.width)
-    block: Any
     for block in network.blocks:
-        if block.pre_norm:
-            x_ND += _attend(
-                network, block.attention, block.attention_norm(x_ND), distances_RD, chunks
-            )
-            x_ND += _feed_forward(block, block.feed_forward_norm(x_ND))
-        else:
-            x_ND += _attend(network, block.attention, x_ND, distances_RD, chunks)
-            x_ND = block.attention_norm(x_ND)
-            x_ND = block.feed_forward_norm(x_ND + _feed_forward(block, x_ND))
+        x_ND = read_block(network, block, x_ND, distances_RD, chunks)
     hidden_ND: Tensor = network.final_norm(x_ND[: len(tree)])
     return hidden_ND
 
 
-def _chunks(tree: PrefixTree, reach_N: Array, device: torch.device) -> _Chunks:
+def reach_at(config: "Config", depths_N: Array) -> Array:
+    """Count the earlier tokens that a token attends to, given how many were read before it."""
+    # In a stream it sees its own segment so far, and the memory before that.
+    inside_N = depths_N % config.segment if config.context == "stream" else 0
+    reach_N: Array = inside_N + np.minimum(depths_N - inside_N, config.memory)
+    return reach_N
+
+
+def read_block(
+    network: "TransformerXL", block: Any, x_ND: Tensor, distances_RD: Tensor, chunks: Chunks
+) -> Tensor:
+    """Take the states through one block. It overwrites those that it is given."""
+    if block.pre_norm:
+        x_ND += _attend(network, block.attention, block.attention_norm(x_ND), distances_RD, chunks)
+        return x_ND.add_(_feed_forward(block, block.feed_forward_norm(x_ND)))
+    x_ND += _attend(network, block.attention, x_ND, distances_RD, chunks)
+    x_ND = block.attention_norm(x_ND)
+    result_ND: Tensor = block.feed_forward_norm(x_ND + _feed_forward(block, x_ND))
+    return result_ND
+
+
+def _chunks(tree: PrefixTree, reach_N: Array, device: torch.device) -> Chunks:
     padded = len(tree) + -len(tree) % (2 * _CHUNK)
     nodes_CT = np.minimum(np.arange(padded), len(tree) - 1).reshape(-1, _CHUNK)
     R, line = int(reach_N.max()) + 1, [nodes_CT[:, 0]]
@@ -80,12 +89,15 @@ def _chunks(tree: PrefixTree, reach_N: Array, device: torch.device) -> _Chunks:
         np.take_along_axis(keys_CK, kept_CK, 1),
         np.take_along_axis(np.where(sees_CTK, distances_CTK, R), kept_CK[:, None], 2),
     )
-    keys, distances = (torch.as_tensor(array, device=device) for array in arrays)
-    return _Chunks(keys, distances, R)
+    keys, distances = (to_device(array, device) for array in arrays)
+    if device.type != "cpu":
+        unseen = (0, -keys.shape[1] % MASK_ALIGNMENT)
+        keys, distances = F.pad(keys, unseen), F.pad(distances, unseen, value=R)
+    return Chunks(keys, distances, R)
 
 
 def _attend(
-    network: "TransformerXL", attention: Any, x_ND: Tensor, distances_RD: Tensor, chunks: _Chunks
+    network: "TransformerXL", attention: Any, x_ND: Tensor, distances_RD: Tensor, chunks: Chunks
 ) -> Tensor:
     (H, E), (C, T, K) = network.u.shape, chunks.distances_CTK.shape
     q_HNE = linear(x_ND, attention.query.weight, network.u.flatten()).view(-1, H, E).transpose(0, 1)
