@@ -13,10 +13,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from morphlm.models.prefix_tree import PrefixTree
+from morphlm.models.transfer import to_device
 from morphlm.settings import Context
 
-Reader = Callable[[Tensor, Tensor], Tensor]
-"""From ids [B, T], one whole sequence a row, and a position in each row [B], to states [B, D]."""
+Reader = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+"""From ids [B, T], one whole sequence a row, and a position in each row [B], to states [B, D].
+
+The third argument is each row's length [B] if rows end in padding. The reader must then never
+wait for its device.
+"""
 
 
 class Network(nn.Module, ABC):
@@ -76,16 +81,18 @@ class CausalNetwork(Network):
 
     def read_tree(self, tree: PrefixTree) -> Tensor:
         """Each node's final state [N, D], for scoring. This way takes a depth at a time."""
-        device, states, memory = self.output_bias.device, [], None
-        order = np.argsort(tree.depths, kind="stable")
-        row = np.zeros(len(tree), np.int64)  # of each node, among those of its depth
-        for depth, nodes in enumerate(np.split(order, np.cumsum(np.bincount(tree.depths))[:-1])):
-            ids_B1 = torch.as_tensor(tree.ids[nodes, None], device=device)
-            memory = None if memory is None else memory[row[tree.parents[nodes]]]
+        order, counts = np.argsort(tree.depths, kind="stable"), np.bincount(tree.depths)
+        places = np.argsort(order)
+        rows = places - (np.cumsum(counts) - counts)[tree.depths]  # among the nodes of one depth
+        columns = np.stack([tree.ids[order], rows[tree.parents[order]], places])
+        ids_N, parent_rows_N, places_N = to_device(columns, self.output_bias.device)
+        by_depth = (x_N.split(counts.tolist()) for x_N in (ids_N[:, None], parent_rows_N))
+        states, memory = [], None
+        for depth, (ids_B1, parent_rows_B) in enumerate(zip(*by_depth, strict=True)):
+            memory = None if memory is None else memory[parent_rows_B]
             hidden_B1D, memory = self.hidden(ids_B1, torch.full_like(ids_B1, depth), memory)
-            row[nodes] = np.arange(len(nodes))
             states.append(hidden_B1D[:, 0])
-        return torch.cat(states)[np.argsort(order)]
+        return torch.cat(states)[places_N]
 
 
 class MaskedNetwork(Network):

@@ -3,14 +3,25 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from morphlm.arrays import Array, offsets_of
+from morphlm.models.lstm import Lstm
 from morphlm.models.network import CausalNetwork
+from morphlm.models.row_reader import RowReader
+from morphlm.models.transfer import to_device, to_host
+from morphlm.models.transformer_xl import TransformerXL
 from morphlm.scoring import sharing
-from morphlm.scoring.batching import device_of, like_lengths, target_logprobs
+from morphlm.scoring.batching import (
+    device_of,
+    like_lengths,
+    target_logprobs,
+    tokens_at_once,
+    wants_few_batches,
+)
 from morphlm.subwords.tokens import END, PAD, Tokens
+
+_USUAL_REACH = 256  # attention takes memory for tokens × reach, so a longer one gets fewer tokens
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,9 @@ def token_logprobs(network: CausalNetwork, tokens: Tokens, *, shares: bool = Tru
         result[places(sentences)] = sharing.tree_logprobs(network, tree)
         is_left[sentences] = False
     left = np.flatnonzero(is_left)
+    if reader := _row_reader(network, as_stream=False):
+        result[places(left)] = _read_row(reader, _end_to_end(tokens, left))
+        return result
     for batch in map(left.take, like_lengths(slots[left], device)):
         rows = causal_slots(tokens, batch[:, None], np.arange(slots[batch[0]])[None])
         result[places(batch)] = _read(network, rows, None)[0][rows.targets != PAD]
@@ -66,39 +80,77 @@ class Stream:
 
     def __init__(self, network: CausalNetwork) -> None:
         self._network = network
+        self._reader = _row_reader(network, as_stream=True)
         self._memory: Tensor | None = None
         self._open_segment = np.zeros((3, 0), np.int64)
 
     def logprobs(self, tokens: Tokens) -> Array:
-        slots = tokens.lengths + 1
-        offsets = offsets_of(slots)
-        sentences = np.repeat(np.arange(len(tokens)), slots)
-        new = causal_slots(tokens, sentences, np.arange(offsets[-1]) - offsets[sentences])
+        every = np.arange(len(tokens))
+        by_slot = self._slot_logprobs(_end_to_end(tokens, every))
+        return np.bincount(np.repeat(every, tokens.lengths + 1), by_slot, len(tokens))
 
+    def _slot_logprobs(self, new: CausalRows) -> Array:
+        if self._reader:
+            return _read_row(self._reader, new)
         # What a token sees depends on where the segments fall. So that they fall alike however
         # the stream is cut into calls, a segment left open is read again by the next call.
         again = self._open_segment.shape[1]
         row = np.hstack([self._open_segment, [new.ids, new.positions, new.targets]])
-        whole = row.shape[1] - row.shape[1] % self._network.segment
+        whole = row.shape[1]
+        if not _ignores_segments(self._network):
+            whole -= whole % self._network.segment
         self._open_segment = row[:, whole:]
         closed, self._memory = _read(self._network, CausalRows(*row[:, None, :whole]), self._memory)
         rest, _ = _read(self._network, CausalRows(*row[:, None, whole:]), self._memory)
-        return np.bincount(sentences, np.hstack([closed[0], rest[0]])[again:], len(tokens))
+        return np.hstack([closed[0], rest[0]])[again:]
+
+
+def _end_to_end(tokens: Tokens, sentences: Array) -> CausalRows:
+    """Lay all the slots of some sentences in one flat row, with no padding."""
+    slots = tokens.lengths[sentences] + 1
+    offsets = offsets_of(slots)
+    positions = np.arange(offsets[-1]) - np.repeat(offsets[:-1], slots)
+    return causal_slots(tokens, np.repeat(sentences, slots), positions)
+
+
+def _row_reader(network: CausalNetwork, *, as_stream: bool) -> RowReader | None:
+    if isinstance(network, TransformerXL) and wants_few_batches(device_of(network)):
+        return RowReader(network, as_stream=as_stream)
+    return None
+
+
+def _ignores_segments(network: CausalNetwork) -> bool:
+    """Tell whether to read a batch in one call. An LSTM's states are the same however it is cut."""
+    return isinstance(network, Lstm) and wants_few_batches(device_of(network))
+
+
+def _read_row(reader: RowReader, row: CausalRows) -> Array:
+    """Compute each slot's log-probability in a flat row, a batch of tokens at a time."""
+    device, result = device_of(reader.network), np.zeros(len(row.ids))
+    step = tokens_at_once(device) * _USUAL_REACH // max(_USUAL_REACH, reader.longest_reach)
+    for start in range(0, len(result), step):
+        part = slice(start, start + step)
+        hidden_ND = reader(row.ids[part], row.positions[part])
+        targets_N = to_device(row.targets[part], device)
+        result[part] = to_host(target_logprobs(reader.network, hidden_ND, targets_N))
+    return result
 
 
 def _read(
     network: CausalNetwork, rows: CausalRows, memory: Tensor | None
 ) -> tuple[Array, Tensor | None]:
-    """Each slot's log-probability (0 for padding), a segment at a time, and the last memory."""
-    ids_BT, positions_BT, targets_BT = (
-        torch.as_tensor(array, device=device_of(network))
-        for array in (rows.ids, rows.positions, rows.targets)
-    )
-    result = np.zeros(rows.ids.shape)
-    for start in range(0, rows.ids.shape[1], network.segment):
-        part = np.s_[:, start : start + network.segment]
-        hidden_BTD, memory = network.hidden(ids_BT[part], positions_BT[part], memory)
-        real_BT = targets_BT[part] != PAD
-        logprobs = target_logprobs(network, hidden_BTD[real_BT], targets_BT[part][real_BT])
-        result[part][rows.targets[part] != PAD] = logprobs
+    """Compute each slot's log-probability (0 for padding), and the memory after the last."""
+    device, (B, T), result = device_of(network), rows.ids.shape, np.zeros(rows.ids.shape)
+    step = tokens_at_once(device) // B if _ignores_segments(network) else network.segment
+    for start in range(0, T, step):
+        part = np.s_[:, start : start + step]
+        is_real_BT = rows.targets[part] != PAD
+        # The host finds the real slots: indexing by a mask would wait for a GPU to count them.
+        real = np.flatnonzero(is_real_BT), rows.targets[part][is_real_BT]
+        ids_BT, positions_BT, real_N, targets_N = (
+            to_device(array, device) for array in (rows.ids[part], rows.positions[part], *real)
+        )
+        hidden_BTD, memory = network.hidden(ids_BT, positions_BT, memory)
+        hidden_ND = hidden_BTD.flatten(0, 1).index_select(0, real_N)
+        result[part][is_real_BT] = to_host(target_logprobs(network, hidden_ND, targets_N))
     return result, memory

@@ -10,9 +10,16 @@ from torch import Tensor
 
 from morphlm.arrays import Array
 from morphlm.models.network import MaskedNetwork
-from morphlm.scoring.batching import device_of, equal_lengths, target_logprobs
+from morphlm.models.transfer import to_device, to_host
+from morphlm.scoring.batching import (
+    device_of,
+    equal_lengths,
+    like_lengths,
+    target_logprobs,
+    wants_few_batches,
+)
 from morphlm.settings import Masking
-from morphlm.subwords.tokens import END, MASK, START, Tokens
+from morphlm.subwords.tokens import END, MASK, PAD, START, Tokens
 
 _TARGETS_AT_ONCE = 512  # the output layer is large, so it waits for several batches' targets
 
@@ -45,16 +52,19 @@ class _Copies:
         first = np.clip(target - length // 2, start, end - length)
         return cls(tokens.ids, first, length, masked_until)
 
-    def rows(self, targets_B: Array) -> tuple[Array, Array]:
-        """The ids [B, T] of copies that have one length, and each target's place in its row."""
-        first_B, length = self.first[targets_B], self.length[targets_B[0]]
-        index = first_B[:, None] + np.arange(length)
+    def rows(self, targets_B: Array) -> tuple[Array, Array, Array]:
+        """Make the copies' ids [B, T], each target's place in its row, and the rows' lengths."""
+        first_B, length_B = self.first[targets_B], self.length[targets_B]
+        index = first_B[:, None] + np.arange(length_B.max())
         masked = (index >= targets_B[:, None]) & (index < self.masked_until[targets_B, None])
-        ids_BT = np.empty((len(targets_B), length + 2), np.int64)
+        inside = index < (first_B + length_B)[:, None]
+        ids_BT = np.full((len(targets_B), index.shape[1] + 2), PAD)
+        ids_BT[:, 1:-1] = np.where(
+            inside, np.where(masked, MASK, self.ids.take(index, mode="clip")), PAD
+        )
         # Training never masks `END`, so no variant does.
-        ids_BT[:, 0], ids_BT[:, -1] = START, END
-        ids_BT[:, 1:-1] = np.where(masked, MASK, self.ids[index])
-        return ids_BT, targets_B - first_B + 1
+        ids_BT[:, 0], ids_BT[np.arange(len(targets_B)), length_B + 1] = START, END
+        return ids_BT, targets_B - first_B + 1, length_B + 2
 
 
 def token_logprobs(network: MaskedNetwork, tokens: Tokens, masking: Masking = "token") -> Array:
@@ -68,12 +78,17 @@ def token_logprobs(network: MaskedNetwork, tokens: Tokens, masking: Masking = "t
     sentence = np.repeat(np.arange(len(tokens)), tokens.lengths)
     copies = _Copies.of(tokens, sentence, network.window - 2, masking)
 
+    pads = wants_few_batches(device)
+
+    def states(batch: Array) -> Tensor:
+        ids_BT, target_B, lengths_B = (to_device(x, device) for x in copies.rows(batch))
+        return read(ids_BT, target_B, lengths_B if pads else None)
+
     logprobs = np.zeros(len(sentence))
-    for batches in _grouped(equal_lengths(copies.length + 2, device)):
-        states = [read(*(_on(device, array) for array in copies.rows(batch))) for batch in batches]
-        targets_N = np.concatenate(batches)
-        ids_N = _on(device, tokens.ids[targets_N])
-        logprobs[targets_N] = target_logprobs(network, torch.cat(states), ids_N)
+    for batches in _grouped((like_lengths if pads else equal_lengths)(copies.length + 2, device)):
+        hidden_ND, targets_N = torch.cat(list(map(states, batches))), np.concatenate(batches)
+        ids_N = to_device(tokens.ids[targets_N], device)
+        logprobs[targets_N] = to_host(target_logprobs(network, hidden_ND, ids_N))
     return logprobs
 
 
@@ -86,7 +101,3 @@ def _grouped(batches: Iterable[Array]) -> Iterator[list[Array]]:
             group = []
     if group:
         yield group
-
-
-def _on(device: torch.device, array: Array) -> Tensor:
-    return torch.as_tensor(array, dtype=torch.long, device=device)

@@ -8,6 +8,7 @@ import torch
 from morphlm.arrays import Array, offsets_of
 from morphlm.models.network import CausalNetwork
 from morphlm.models.prefix_tree import PrefixTree, in_order
+from morphlm.models.transfer import to_device, to_host
 from morphlm.scoring.batching import device_of, target_logprobs
 from morphlm.subwords.tokens import END, Tokens
 
@@ -32,11 +33,13 @@ def trees(tokens: Tokens, device: torch.device) -> Iterator[tuple[Array, PrefixT
 def tree_logprobs(network: CausalNetwork, tree: PrefixTree) -> Array:
     """For each of the tree's slots."""
     hidden_ND, device = network.read_tree(tree), device_of(network)
-    ids_N, parents_N = (torch.as_tensor(x, device=device) for x in (tree.ids, tree.parents))
+    ids_N, parents_N = (to_device(x, device) for x in (tree.ids, tree.parents))
     ending_N = target_logprobs(network, hidden_ND, torch.full_like(ids_N, END))
     # One softmax for a node serves all its children: each differs from `END` by its logit.
     weight, bias = network.output_weight, network.output_bias
     above_N = torch.linalg.vecdot(hidden_ND[parents_N], weight[ids_N] - weight[END])
-    arriving_N = ending_N[tree.parents] + (above_N + bias[ids_N] - bias[END]).cpu().numpy()
+    ending, above = to_host(torch.stack([ending_N, above_N + bias[ids_N] - bias[END]]))
+    arriving = ending[tree.parents] + above
     following = np.append(tree.slots[1:], 0)
-    return np.where(following == 0, ending_N[tree.slots], arriving_N[following])
+    logprobs: Array = np.where(following == 0, ending[tree.slots], arriving[following])
+    return logprobs
