@@ -24,6 +24,7 @@ settings.load_profile("repeatable")
 # No test may reach a developer's own cluster or tracking server.
 for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
+os.environ.pop("MLFLOW_EXPERIMENT_NAME", None)
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI="", HF_HUB_OFFLINE="1")
 # Tests run side by side, and a thread that spins while it waits for another holds up them all.
 os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="passive")

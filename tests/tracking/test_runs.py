@@ -110,3 +110,19 @@ def test_a_copied_output_folder_leaves_the_originals_artifacts_alone(tmp_path):
             tracker.parent(key, "run").attach("report.html", "text")
     assert [x.parts[-5] for x in tmp_path.glob("*/mlartifacts/*/*/report.html")] == ["copy"] * 2
     assert (tmp_path / "copy/mlartifacts" / first).exists()
+
+
+def test_the_variable_names_the_experiment(store, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)  # where a database that the user names keeps its artifacts
+    usual = Tracker(store).experiment_id
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "/Users/me/morphs")
+    with Tracker(Store(store.uri)) as tracker:
+        run = tracker.client.get_run(tracker.parent("key", "out").id)
+    assert tracker.client.get_experiment(run.info.experiment_id).name == "/Users/me/morphs"
+    assert Tracker(Store(store.uri)).experiment_id == run.info.experiment_id != usual
+
+
+def test_an_experiment_that_the_store_refuses_is_one_error(store, monkeypatch):
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "x" * 1000)
+    with pytest.raises(InputError, match=r"create the experiment `x+…`.* MLFLOW_EXPERIMENT_NAME"):
+        Tracker(store)

@@ -3,6 +3,7 @@
 Runs are found again by a tag, so a resumed or reused model goes on as the same run.
 """
 
+import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -15,14 +16,16 @@ from mlflow.exceptions import MlflowException
 
 from morphlm import console, storage
 from morphlm.errors import InputError
+from morphlm.quoting import quoted
 from morphlm.tracking.database import create_if_missing, relocate
 from morphlm.tracking.sender import Sender
 from morphlm.tracking.store import Store
 from morphlm.tracking.view import EXPERIMENT_TAGS
 
-EXPERIMENT = "morphlm"
+_DEFAULT_EXPERIMENT = "morphlm"
 _KEY_TAG = "morphlm.key"
 _METRICS_PER_CALL = 1000
+_REFUSALS = ("INVALID_PARAMETER_VALUE", "PERMISSION_DENIED", "RESOURCE_DOES_NOT_EXIST")
 
 
 class Tracker:
@@ -36,6 +39,8 @@ class Tracker:
                 create_if_missing(store.folder / "mlflow.db")
             self.client = MlflowClient(store.uri)
             self.experiment_id = self._experiment(store)
+        except InputError:
+            raise
         except Exception as error:  # each kind of store has errors of its own
             raise self._unusable(error) from None
         self._sender = Sender(self._name, self._answers)
@@ -49,10 +54,11 @@ class Tracker:
             console.warn(f"{self._name} lacks part of this run; run it again to fill that in")
 
     def _experiment(self, store: Store) -> str:
-        experiment = self.client.get_experiment_by_name(EXPERIMENT)
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or _DEFAULT_EXPERIMENT
+        experiment = self.client.get_experiment_by_name(name)
         artifacts = (store.folder / "mlartifacts").as_uri() if store.folder else None
         if experiment is None:
-            return self.client.create_experiment(EXPERIMENT, artifacts, EXPERIMENT_TAGS)
+            return self._create_experiment(name, artifacts)
         if store.folder and artifacts and experiment.artifact_location != artifacts:
             relocate(store.folder / "mlflow.db", experiment.artifact_location, artifacts)
         if experiment.lifecycle_stage == "deleted":  # MLflow keeps its name taken
@@ -61,6 +67,19 @@ class Tracker:
             for tag in EXPERIMENT_TAGS.keys() - experiment.tags.keys():
                 self.client.set_experiment_tag(experiment.experiment_id, tag, EXPERIMENT_TAGS[tag])
         return str(experiment.experiment_id)
+
+    def _create_experiment(self, name: str, artifacts: str | None) -> str:
+        try:
+            return self.client.create_experiment(name, artifacts, EXPERIMENT_TAGS)
+        except MlflowException as error:
+            if error.error_code not in _REFUSALS:
+                raise
+            raise InputError(
+                self._name,
+                f"refused to create the experiment {quoted(name)} ({error.error_code})",
+                "Set MLFLOW_EXPERIMENT_NAME to one that you may use; Databricks needs a path, "
+                "as in /Users/NAME/morphlm",
+            ) from None
 
     def _unusable(self, error: Exception) -> InputError:
         kind = getattr(error, "error_code", type(error).__name__)  # its text may hold a password
