@@ -292,6 +292,7 @@ class Recipe(Settings):
     workers: Operational[Bounds] = (1, 1)
     cpus_per_worker: Operational[PositiveInt | None] = None
     device: Operational[Device] = "auto"
+    max_cpus: Operational[PositiveInt | None] = None
     max_gpus: Operational[PositiveInt | None] = None
     max_hours: Operational[PositiveFloat | None] = None
     wait_seconds: Operational[PositiveFloat] = 900

@@ -229,19 +229,35 @@ def test_sigterm_while_preparing_ends_it_as_ctrl_c_does(tmp_path):
     assert [run.info.status for run in mlflow_runs(output)[1].values()] == ["KILLED"]
 
 
-def test_sigterm_inside_a_wait_of_rays_keeps_its_status():
+@pytest.fixture(scope="module")
+def bare():
+    """An embedded cluster in a process that may use one CPU. SIGTERM ends it inside a wait."""
     program = """
 import os, signal, threading, time
-from morphlm.pipeline import cluster
+from morphlm.pipeline import capacity, cluster
+from morphlm.recipe import load_recipe
 
-with cluster.connect():
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+with cluster.connect() as embedded:
     import ray
 
+    for recipe in ("demo", "small"):
+        placed = capacity.find_placement(load_recipe(recipe), 4, embedded)
+        print(placed.workers, placed.cpus, placed.models_at_once, flush=True)
     never = ray.remote(lambda: time.sleep(100)).remote()
     threading.Timer(1, os.kill, (os.getpid(), signal.SIGTERM)).start()
     ray.wait([never])
 """
-    assert subprocess.run([*FORKED_PYTHON, "-c", program], timeout=90).returncode == 143
+    command = [*FORKED_PYTHON, "-c", program]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=180)
+
+
+def test_sigterm_inside_a_wait_of_rays_keeps_its_status(bare):
+    assert bare.returncode == 143
+
+
+def test_on_one_cpu_there_is_one_worker_with_one_thread(bare):
+    assert bare.stdout.splitlines()[:2] == ["(1, 1) 1 1"] * 2
 
 
 @pytest.mark.parametrize("command", ["run", "sweep"])

@@ -140,6 +140,70 @@ for workers in (1, 2, 3):
     assert [row["sentences"] for row in one if row["split"] == "test"] == [7, 7]
 
 
+@pytest.fixture(scope="module")
+def demand(head, checkout, tmp_path_factory):
+    """The most CPUs that Ray Data uses, and asks the autoscaler for, in some pieces of work."""
+    program = """
+import json, sys, time, ray.data
+from ray.data._internal.cluster_autoscaler import DefaultAutoscalingCoordinator as Coordinator
+from ray.data._internal.execution.execution_callback import ExecutionCallback
+from morphlm.cli import main
+from morphlm.pipeline import cluster, tasks
+from morphlm.pipeline.resources import Placement
+
+used, asked, found, request = [], [], {}, Coordinator.request_resources
+
+def spy(self, resources, **options):
+    asked.append(sum(bundle["CPU"] for bundle in resources))
+    request(self, resources, **options)
+
+class Watch(ExecutionCallback):
+    def on_execution_step(self, executor):
+        executor._cluster_autoscaler._min_gap_between_autoscaling_requests = 0
+        used.append(sum(op.current_logical_usage().cpu for op in executor._topology))
+
+def note(name):
+    found[name] = max(used), max(asked)
+    used.clear(), asked.clear()
+
+def work(item):
+    time.sleep(0.3)
+    yield item
+
+Coordinator.request_resources = spy
+with cluster.connect():
+    ray.data.DataContext.get_current().custom_execution_callback_classes.append(Watch)
+    try:
+        main(["prepare", "demo", "corpus=corpus.txt", "test=null", "markings=+m", *sys.argv[1:]])
+    except SystemExit as ending:
+        assert not ending.code
+    note("prepare")
+    for workers, cpus in ((1, 2), (2, 1)):
+        list(tasks.run_each(work, range(4), Placement("cpu", (1, workers), cpus, 1)))
+        note(f"{workers} x {cpus}")
+print(json.dumps(found))
+"""
+    keys = [f"output={tmp_path_factory.mktemp('demand')}", "subwords.method=bpe"]
+    done = subprocess.run(
+        [*FORKED_PYTHON, "-c", program, *keys, "block_bytes=2048", "max_cpus=1"],
+        cwd=checkout,
+        env=os.environ | head.attach,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def test_preparation_neither_uses_nor_asks_for_more_than_max_cpus(demand):
+    assert demand["prepare"] == [1, 1]
+
+
+def test_scoring_fills_its_workers_and_asks_for_no_other(demand):
+    assert demand["1 x 2"] == demand["2 x 1"] == [2, 2]
+
+
 def test_more_workers_than_the_cluster_can_have_is_one_error(head, tmp_path):
     done = morphlm("run", "demo", "workers=4", cwd=tmp_path, env=head.attach, timeout=120)
     assert_one_error(done, "workers=4", "at most 3")

@@ -15,7 +15,7 @@ from tests.support import SAMPLE
 
 OPERATIONAL = {
     *("output", "workers", "cpus_per_worker", "device", "wait_seconds", "block_bytes"),
-    *("max_gpus", "max_hours", "max_expansion"),
+    *("max_cpus", "max_gpus", "max_hours", "max_expansion"),
     *("tracking_uri", "checkpoint_every", "checkpoint_minutes", "log_every", "rows_at_once"),
     *("recompute", "compile"),
 }

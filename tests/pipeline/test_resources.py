@@ -32,6 +32,7 @@ def test_four_models_are_placed(workers, device, cluster, expected):
         ((2, 2), 2, LAPTOP, Placement("cpu", (2, 2), 1, 1)),
         ((1, 1), 10**9, LAPTOP, Placement("cpu", (1, 1), 2, 1)),
         ((1, 1), 2, [Machines(16, 0)], Placement("cpu", (1, 1), 4, 4)),
+        ((1, 1), 1, [Machines(16, 0)], Placement("cpu", (1, 1), 1, 4)),
         ((1, 1), 12, [Machines(32, 0)], Placement("cpu", (1, 1), 12, 2)),
         ((2, 2), 4, CLOUD, Placement("cuda", (2, 2), 4, 2)),
         ((8, 8), 4, CLOUD, Placement("cuda", (8, 8), 2, 1)),

@@ -4,6 +4,7 @@ import argparse
 import os
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -13,22 +14,32 @@ import yaml
 from morphlm import console
 from morphlm.pipeline.interruptions import heed
 from morphlm.pipeline.resources import Machines, Placement, launchable, place
-from morphlm.settings import Recipe
+from morphlm.settings import Device, Recipe
 
 
 def find_placement(recipe: Recipe, models: int, embedded: bool) -> Placement:
-    return _uncapped(recipe, models, embedded).within(recipe.max_gpus)
+    """Place the workers of so many models on the connected cluster, within the recipe's caps."""
+    device, machines = recipe.device, _alive() if embedded else _limits()
+    if machines is None:
+        if device == "auto":
+            device = "cuda" if _gets_a_gpu(recipe.wait_seconds) else "cpu"
+        machines = [_assumed(recipe, device)]
+    placement = place(
+        recipe.workers, device, models, machines, recipe.cpus_per_worker, recipe.max_cpus
+    ).within(recipe.max_gpus)
+    if embedded:  # it neither grows nor is shared, so every start gets all the workers
+        return replace(placement, workers=(placement.workers[1], placement.workers[1]))
+    return placement
 
 
-def _uncapped(recipe: Recipe, models: int, embedded: bool) -> Placement:
-    machines = _alive() if embedded else _limits()
-    if machines is not None:
-        return place(recipe.workers, recipe.device, models, machines, recipe.cpus_per_worker)
-    # With the limits unknown, the recipe is taken at its word and each stage waits for its nodes.
-    device = recipe.device
-    if device == "auto":
-        device = "cuda" if _gets_a_gpu(recipe.wait_seconds) else "cpu"
-    return Placement(device, recipe.workers, cpus=recipe.cpus_per_worker or 1, models_at_once=1)
+def _assumed(recipe: Recipe, device: Device) -> Machines:
+    """Assume room for what the job's cap allows, or for one model if it has none.
+
+    This is for a cluster whose limits are unknown. If it has less, models wait for each other.
+    """
+    cpus, on_gpus = recipe.cpus_per_worker or 1, device == "cuda"
+    cap = recipe.max_gpus if on_gpus else (recipe.max_cpus or 0) // cpus
+    return Machines(cpus, int(on_gpus), count=max(recipe.workers[1], cap or 0))
 
 
 def _alive() -> list[Machines]:

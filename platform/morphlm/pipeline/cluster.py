@@ -16,6 +16,7 @@ import psutil
 
 from morphlm import console, storage
 from morphlm.errors import InputError
+from morphlm.pipeline.cpus import usable_cpus
 from morphlm.pipeline.ray_errors import bad_input_in
 from morphlm.pipeline.signals import exit_on_sigterm, on_signal
 
@@ -52,8 +53,11 @@ def check_lasting(output: str, setting: str) -> None:
 
 
 @contextmanager
-def connect() -> Iterator[bool]:
-    """Yield whether the cluster is embedded, in which case none of its processes outlive this."""
+def connect(max_cpus: int | None = None, min_workers: int = 1) -> Iterator[bool]:
+    """Yield whether the cluster is embedded, in which case none of its processes outlive this.
+
+    The arguments only size an embedded cluster.
+    """
     address = os.environ.get("RAY_ADDRESS", "local") or "local"
     try:
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
@@ -62,7 +66,7 @@ def connect() -> Iterator[bool]:
         elif address == "local" or address.startswith(("http://", "https://")):
             if address != "local":
                 console.note("RAY_ADDRESS is for `ray job submit`; running on this machine")
-            with _embedded():
+            with _embedded(embedded_cpus(max_cpus, min_workers)):
                 yield True
         else:
             with _attached(address):
@@ -95,8 +99,24 @@ def _attached(address: str) -> Iterator[None]:
         ray.shutdown()
 
 
+def embedded_cpus(max_cpus: int | None, min_workers: int) -> int:
+    """Count the CPUs of an embedded cluster: those that this process may use, up to `max_cpus`.
+
+    If that is fewer than `min_workers` and the machine has enough, count one for each worker: they
+    then share the allowed CPUs, and a recipe that fits the machine is not refused.
+    """
+    cpus = usable_cpus()
+    if cpus < min_workers <= min(os.cpu_count() or 1, max_cpus or min_workers):
+        console.warn(
+            f"{min_workers} workers will share the {cpus} CPU{'s' * (cpus > 1)} that this process "
+            "may use; allow it more, or lower workers"
+        )
+        return min_workers
+    return min(cpus, max_cpus or cpus)
+
+
 @contextmanager
-def _embedded() -> Iterator[None]:
+def _embedded(cpus: int) -> Iterator[None]:
     mark = secrets.token_hex(8)
     variables = {**_WORKER_ENVIRONMENT, "RAY_AUTH_TOKEN": _TOKEN, **os.environ, **LOOPBACK}
     with tempfile.TemporaryDirectory(prefix="morphlm-") as home, environment(variables):
@@ -112,7 +132,9 @@ def _embedded() -> Iterator[None]:
         daemons = {"HOME": home, "PYTHONUSERBASE": site.getuserbase(), "MORPHLM_CLUSTER": mark}
         try:
             with environment(daemons):
-                ray.init("local", include_dashboard=False, runtime_env=workers, **_QUIET)
+                ray.init(
+                    "local", num_cpus=cpus, include_dashboard=False, runtime_env=workers, **_QUIET
+                )
             _set_up_ray_data()
             with exit_on_sigterm():
                 yield

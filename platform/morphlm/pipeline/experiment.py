@@ -30,7 +30,7 @@ def prepare(recipe: Recipe) -> Plan:
         from morphlm.pipeline.record import recording
 
         with (
-            nullcontext() if plan.is_prepared() else cluster.connect(),
+            nullcontext() if plan.is_prepared() else cluster.connect(recipe.max_cpus),
             recording(plan.recipe, plan.output) as record,
         ):
             prepare_stages(plan, record.lease)
@@ -73,7 +73,9 @@ def _carry_out(plan: Plan, *, scores: bool) -> list[Row]:
     with ExitStack() as stack:
         placement = None
         if left or not plan.is_prepared():
-            embedded = stack.enter_context(cluster.connect())
+            embedded = stack.enter_context(
+                cluster.connect(plan.recipe.max_cpus, plan.recipe.workers[0])
+            )
             from morphlm.pipeline.capacity import find_placement
 
             if not embedded:  # finding a place may launch a machine
@@ -112,14 +114,14 @@ def prepare_stages(plan: Plan, lease: Lease) -> None:
 
 
 def _prepare(plan: Plan) -> None:
-    from morphlm.pipeline import checks, lexicon, marked_text, sentences, statistics, tokens
+    from morphlm.pipeline import checks, lexicon, marked_text, sentences, statistics, tasks, tokens
 
     unread = [text for text in plan.texts if not text.stage.is_finished()]
     files = [file.location for text in unread for file in text.files]
     if plan.given_lexicon and not plan.lexicon.is_finished():
         files.append(plan.given_lexicon.location)
     checks.check_cluster(plan.output, plan.recipe.wait_seconds, files)
-    with checks.supplied(plan.recipe.wait_seconds):
+    with checks.supplied(plan.recipe.wait_seconds), tasks.cpu_limit(plan.recipe.max_cpus):
         for text in unread:
             sentences.read_sentences(text, plan.recipe)
         if not plan.lexicon.is_finished():

@@ -1,5 +1,6 @@
 """Stage two, in one task: word counts to a morph lexicon."""
 
+import os
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -13,6 +14,7 @@ from morphlm import console, storage
 from morphlm.errors import InputError
 from morphlm.pipeline import retries, word_counts
 from morphlm.pipeline.background import Background, Post
+from morphlm.pipeline.cpus import usable_cpus
 from morphlm.pipeline.interruptions import heed
 from morphlm.pipeline.plan import Plan
 from morphlm.pipeline.resources import ONE_CPU
@@ -61,6 +63,8 @@ def _follow(work: Callable[[Post], dict[str, Any]], update: console.Update) -> d
 def _make(
     shards: list[str], recipe: Recipe, given: str | None, folder: str, post: Post
 ) -> dict[str, Any]:
+    if recipe.max_cpus:  # the BPE and unigram trainers would start a thread for each CPU
+        os.environ["RAYON_NUM_THREADS"] = str(min(recipe.max_cpus, usable_cpus()))
     counts = pa.concat_tables(map(read_table, shards)).combine_chunks().sort_by("word")
     if not len(counts):
         raise InputError("corpus", "has no word but <unk>", "Set corpus to text, a sentence a line")

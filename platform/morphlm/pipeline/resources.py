@@ -68,16 +68,22 @@ class Placement:
     def task_options(self) -> dict[str, Any]:
         return {"num_cpus": self.cpus, "num_gpus": self.gpus, "label_selector": self.labels}
 
-    def within(self, max_gpus: int | None) -> Self:
-        """Fewer models at once, and then fewer workers for each."""
-        if not (self.gpus and max_gpus):
-            return self
-        least, most = self.workers[0], min(self.workers[1], max_gpus)
-        if least > max_gpus:
-            cause = f"each worker needs a GPU, and max_gpus is {max_gpus}"
-            raise InputError(f"workers={least}", cause, "Lower workers, or raise max_gpus")
-        at_once = min(self.models_at_once, max_gpus // most)
+    def within(self, max_gpus: int | None, max_cpus: int | None = None) -> Self:
+        """Keep to the caps with fewer models at once, and then fewer workers for each."""
+        (least, most), at_once = self.workers, self.models_at_once
+        for unit, cap, each in (("GPU", max_gpus, self.gpus), ("CPU", max_cpus, self.cpus)):
+            if cap and each:
+                _check_cap(least, unit, cap)
+                most = min(most, cap // each)
+                at_once = min(at_once, cap // each // most)
         return replace(self, workers=(least, most), models_at_once=at_once)
+
+
+def _check_cap(workers: int, unit: str, cap: int | None) -> None:
+    if cap and workers > cap:
+        key = f"max_{unit.lower()}s"
+        cause = f"each worker needs a {unit}, and {key} is {cap}"
+        raise InputError(f"workers={workers}", cause, f"Lower workers, or raise {key}")
 
 
 ONE_CPU = Placement("cpu", (1, 1), cpus=1, models_at_once=1)
@@ -89,17 +95,21 @@ def place(
     models: int,
     cluster: list[Machines],
     cpus_per_worker: int | None = None,
+    max_cpus: int | None = None,
 ) -> Placement:
     """Train as many models at once as fit, and share the CPUs left over among CPU workers.
 
     `cpus_per_worker` comes before more models and more workers, but yields to the fewest workers.
+    It is the least that a worker gets, except that 1 asks for a single thread.
     """
     on_gpus = device == "cuda" or (device == "auto" and any(m.gpus and m.count for m in cluster))
 
     def room(cpus: int) -> int:
-        return sum(machines.room(cpus, on_gpus) for machines in cluster)
+        on_machines = sum(machines.room(cpus, on_gpus) for machines in cluster)
+        return min(on_machines, max_cpus // cpus) if max_cpus else on_machines
 
     least = workers[0]
+    _check_cap(least, "CPU", max_cpus)
     if room(1) < least:
         unit = "GPU" if on_gpus else "CPU"
         asked = f"workers={least}" + (f" device={device}" if on_gpus else "")
@@ -113,6 +123,7 @@ def place(
     granted = max(n for n in range(1, wanted + 1) if room(n) >= least)
     most = min(workers[1], room(granted))
     at_once = max(1, min(models, room(granted) // most))
-    threads = range(granted, max(granted, 1 if on_gpus else _MOST_THREADS) + 1)
+    shares_the_rest = not on_gpus and cpus_per_worker != 1
+    threads = range(granted, max(granted, _MOST_THREADS if shares_the_rest else 1) + 1)
     cpus = max(n for n in threads if room(n) >= most * at_once)
     return Placement("cuda" if on_gpus else "cpu", (least, most), cpus, at_once)

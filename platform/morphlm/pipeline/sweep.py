@@ -33,7 +33,9 @@ def _sweep(layers: Layers) -> list[Row]:
     with ExitStack() as stack:
         placement = None
         if not _is_finished(plan):
-            embedded = stack.enter_context(cluster.connect())
+            embedded = stack.enter_context(
+                cluster.connect(plan.recipe.max_cpus, plan.recipe.workers[0])
+            )
             from morphlm.pipeline.capacity import find_placement
 
             if not embedded:  # finding a place may launch a machine

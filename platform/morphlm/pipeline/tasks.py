@@ -2,10 +2,12 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
 import ray.data
+from ray.data._internal.cluster_autoscaler.util import cap_resource_request_to_limits
 from ray.data._internal.execution.execution_callback import ExecutionCallback
 
 from morphlm.pipeline.interruptions import heed
@@ -29,7 +31,7 @@ def run_each(
     the item. One that is run again writes the same files again, so no row is doubled.
     """
     rows = [{"item": pickle.dumps(item)} for item in items]
-    dataset = dataset_of(rows, placement or ONE_CPU)
+    dataset = dataset_of(rows, placement)
     dataset.context.target_max_block_size = 1  # or results wait for their task to end
     options = on_workers(placement) if placement else _NO_MEMORY
     results = dataset.map_batches(partial(_run, work), batch_size=None, **options)
@@ -37,11 +39,29 @@ def run_each(
         yield from map(pickle.loads, row["result"])
 
 
-def dataset_of(rows: list[dict[str, Any]], placement: Placement) -> ray.data.Dataset:
-    """A block for each row. Work on it keeps to the placement's nodes, and can be interrupted."""
+@contextmanager
+def cpu_limit(cpus: int | None) -> Iterator[None]:
+    """Limit the CPUs of the work that `run_each` does without a placement."""
+    options = ray.data.DataContext.get_current().execution_options
+    before = options.resource_limits
+    if cpus:
+        options.resource_limits = before.copy(cpu=cpus)
+    try:
+        yield
+    finally:
+        options.resource_limits = before
+
+
+def dataset_of(rows: list[dict[str, Any]], placement: Placement | None) -> ray.data.Dataset:
+    """Make a block of each row. Work on them keeps to the placement, and can be interrupted."""
     dataset: ray.data.Dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
-    dataset.context.execution_options.label_selector = placement.labels or None
-    dataset.context.custom_execution_callback_classes.append(_Heeding)
+    options = dataset.context.execution_options
+    options.label_selector = (placement or ONE_CPU).labels or None
+    if placement:
+        workers = placement.workers[1]
+        limits = {"cpu": workers * placement.cpus, "gpu": workers * placement.gpus}
+        options.resource_limits = options.resource_limits.copy(**limits)
+    dataset.context.custom_execution_callback_classes += [_Heeding, _CappedAutoscaling]
     return dataset
 
 
@@ -56,6 +76,23 @@ def on_workers(placement: Placement) -> dict[str, Any]:
 class _Heeding(ExecutionCallback):
     def on_execution_step(self, executor: object) -> None:
         heed()
+
+
+class _CappedAutoscaling(ExecutionCallback):
+    """Keeps what Ray Data asks of the autoscaler within the dataset's `resource_limits`.
+
+    It asks for room for one more task than it may run, which launches a machine that stays idle.
+    """
+
+    def before_execution_starts(self, executor: Any) -> None:
+        limits = executor._options.resource_limits
+        coordinator = executor._cluster_autoscaler._autoscaling_coordinator
+        request = coordinator.request_resources
+
+        def capped(resources: list[dict[str, float]], **options: Any) -> None:
+            request(cap_resource_request_to_limits([], resources, limits), **options)
+
+        coordinator.request_resources = capped
 
 
 def _run(work: Callable[[Any], Iterable[Any]], batch: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -153,9 +153,8 @@ class Tuning:
     def _at_once(self) -> int:
         recipe = self._sweep.recipe
         wanted = recipe.sweep.at_once or self._placement.models_at_once
-        return (
-            replace(self._placement, models_at_once=wanted).within(recipe.max_gpus).models_at_once
-        )
+        placement = replace(self._placement, models_at_once=wanted)
+        return placement.within(recipe.max_gpus, recipe.max_cpus).models_at_once
 
     def _hear(self, key: str, news: News) -> bool:
         """Returns whether the trial goes on."""

@@ -3,7 +3,7 @@
 corpus: sample://train.txt
 test: sample://test.txt
 validation_fraction: 0.05
-workers: 2
+workers: [1, 2]  # two, unless there is only one CPU or GPU
 device: cpu
 
 subwords:
