@@ -22,6 +22,7 @@ available_node_types:
     node_config:
       InstanceType: m6i.xlarge
       # CHANGE to your region's Deep Learning Base GPU AMI (Ubuntu 24.04); the guide looks it up.
+      # Its NVIDIA driver must be 580 or later.
       ImageId: &image ami-CHANGE
       IamInstanceProfile: {Name: morphlm-head}  # the guide creates both profiles
       BlockDeviceMappings: &disk
@@ -65,13 +66,17 @@ file_mounts:
 
 # Only the dependencies: morphlm itself arrives with each job. constraints.txt pins Ray and torch,
 # whose build for Linux includes CUDA. Ray wants one Python on all nodes, down to the patch release.
+# The image's login shell lists its own CUDA and cuDNN in LD_LIBRARY_PATH, where they would be found
+# before torch's. So each command that loads torch, or starts Ray, unsets it.
 setup_commands:
   - test -x ~/.local/bin/uv || curl -fsSL https://astral.sh/uv/0.9.5/install.sh | sh
   - test -d ~/venv || ~/.local/bin/uv venv --python 3.11.13 ~/venv
   - >-
     cd ~/setup && ~/.local/bin/uv pip install --python ~/venv/bin/python --compile-bytecode
     --requirement pyproject.toml --extra s3 --constraint constraints.txt
-  - ~/venv/bin/python -c 'import torch; assert torch.version.cuda, "this torch has no CUDA"'
+  - >-
+    unset LD_LIBRARY_PATH;
+    ~/venv/bin/python -c 'import torch; assert torch.version.cuda, "this torch has no CUDA"'
   - grep -qxF '. ~/venv/bin/activate' ~/.bashrc || echo '. ~/venv/bin/activate' >> ~/.bashrc
 
 head_setup_commands: []  # in place of Ray's default, which installs an unpinned boto3
@@ -88,7 +93,7 @@ head_start_ray_commands:
   - curl -fsS --retry 60 --retry-delay 2 --retry-connrefused http://127.0.0.1:5000/health
   # Jobs inherit this environment. Only the driver, which runs on the head, talks to MLflow.
   - >-
-    ulimit -n 65536;
+    ulimit -n 65536; unset LD_LIBRARY_PATH;
     MLFLOW_TRACKING_URI=http://127.0.0.1:5000
     RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:1
     ray start --head --port=6379 --dashboard-host=127.0.0.1
@@ -96,6 +101,8 @@ head_start_ray_commands:
 
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; RAY_USAGE_STATS_ENABLED=0 ray start --address=$RAY_HEAD_IP:6379
+  - >-
+    ulimit -n 65536; unset LD_LIBRARY_PATH;
+    RAY_USAGE_STATS_ENABLED=0 ray start --address=$RAY_HEAD_IP:6379
   # All types share these commands. An on-demand node never gets a notice.
   - bash ~/setup/node/service.sh spot bash ~/setup/node/drain_on_notice.sh $RAY_HEAD_IP:6379

@@ -80,6 +80,7 @@ spec:
             serviceAccountName: *account
             terminationGracePeriodSeconds: *grace
             # CHANGE to select your GPU nodes, spot or not, and to tolerate their taints.
+            # Their NVIDIA driver must be 580 or later.
             nodeSelector: {}
             tolerations:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

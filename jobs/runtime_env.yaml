@@ -1,4 +1,5 @@
-# The cluster has morphlm's dependencies. The package itself comes from the uploaded checkout.
+# The cluster has morphlm's dependencies. The package itself comes from the uploaded checkout,
+# as do small inputs that lie there. code_only.yaml is the same, but uploads only the code.
 env_vars:
   PYTHONPATH: platform
   RAY_JOB_STOP_WAIT_TIME_S: "120"  # for `ray job stop` to let training save a checkpoint

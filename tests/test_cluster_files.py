@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import tomllib
+import zipfile
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -15,13 +16,16 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 from ray._private import ray_constants
+from ray._private.runtime_env.packaging import create_package
 from ray.autoscaler._private.kuberay.autoscaling_config import (
     _derive_autoscaling_config_from_ray_cr,
 )
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from morphlm.pipeline.resources import launchable, place
+from morphlm.pipeline import capacity
+from morphlm.pipeline.resources import Placement, launchable
 from morphlm.recipe import load_recipe, parse_overrides
 from tests.support import ROOT
 
@@ -132,6 +136,30 @@ def test_all_that_nodes_install_is_pinned_within_its_range():
     assert "+" not in PINS["torch"]  # as in 2.13.0+cpu
 
 
+def test_the_cuda_packages_are_pinned_for_this_torch():
+    """Pins that were left behind by a new torch would fail only when a node installs them."""
+    [version] = re.findall(r"^# What torch (\S+) adds on Linux", read("constraints.txt"), re.M)
+    assert version == PINS["torch"]
+    cuda = Version(PINS["cuda-toolkit"]).major
+    assert {f"nvidia-cudnn-cu{cuda}", f"nvidia-nccl-cu{cuda}", "triton"} <= PINS.keys()
+    for name in ("cuda-bindings", "nvidia-cublas", "nvidia-cuda-runtime", "nvidia-nvjitlink"):
+        assert Version(PINS[name]).major == cuda
+
+
+def test_the_guide_names_the_driver_that_the_pinned_cuda_needs():
+    cuda = Version(PINS["cuda-toolkit"])
+    driver = {13: 580}[cuda.major]
+    guide = " ".join(read("docs/cluster.md").split())
+    assert f"CUDA {cuda.major}.{cuda.minor}, which needs NVIDIA's driver {driver} or later" in guide
+
+
+def test_only_the_tested_release_of_ray_is_allowed():
+    [ray] = [x for x in map(Requirement, PROJECT["dependencies"]) if x.name == "ray"]
+    major, minor, _ = Version(PINS["ray"]).release
+    versions = [f"{major}.{minor + step}.0" for step in (-1, 0, 1)]
+    assert [version in ray.specifier for version in versions] == [False, True, False]
+
+
 def test_python_and_ray_agree_with_the_project(aws, rayjob):
     [python] = re.findall(r"--python (3\.\d+\.\d+) ", the_one(aws["setup_commands"], "uv venv"))
     assert python in SpecifierSet(PROJECT["requires-python"])
@@ -159,14 +187,88 @@ def test_nothing_is_left_running(aws, rayjob):
     assert {group["replicas"] for group in rayjob["rayClusterSpec"]["workerGroupSpecs"]} == {0}
 
 
-def test_the_base_recipe_trains_all_its_models_at_once(config):
-    recipe = load_recipe("base", {"corpus": "text"})
-    models = len(recipe.models) * len(recipe.markings)
-    placed = place(
-        recipe.workers, recipe.device, models, launchable(config), recipe.cpus_per_worker
-    )
-    assert (placed.device, placed.models_at_once) == ("cuda", models)
-    assert placed.cpus == recipe.cpus_per_worker
+def submissions():
+    """The arguments that the guide's `submit` lines give to `ray`, as a shell expands them."""
+    blocks = re.findall(r"```sh\n(.*?)```", read("docs/cluster.md"), re.DOTALL)
+    script = "BUCKET=bucket; PATH=; ray() { printf '%s\\t' \"$@\"; echo; }\n"
+    script += "".join(block for block in blocks if re.search(r"^submit\b", block, re.MULTILINE))
+    done = subprocess.run(["bash", "-euc", script], capture_output=True, text=True, check=True)
+    return [line.strip().split("\t") for line in done.stdout.splitlines()]
+
+
+def submitted(arguments):
+    """The options of `ray job submit`, as Ray reads them."""
+    from ray.scripts.scripts import cli
+
+    assert arguments[:2] == ["job", "submit"]
+    return cli.commands["job"].commands["submit"].make_context("submit", arguments[2:]).params
+
+
+def placed(entrypoint, limits, monkeypatch):
+    """The placement of a job on a cluster that gives these limits."""
+    _, script, name, *keys = entrypoint
+    assert (ROOT / script.removeprefix("/opt/morphlm/")).is_file()
+    recipe = load_recipe(name, parse_overrides(keys))
+    assert recipe.output.startswith("s3://")
+    assert all("://" in location for location in (*recipe.corpus, *recipe.test))
+    monkeypatch.setattr(capacity, "_limits", lambda: limits)
+    return capacity.find_placement(recipe, len(recipe.models) * len(recipe.markings), False)
+
+
+def test_the_guides_jobs_fit_the_cluster_and_use_the_gpus_that_they_allow(aws, monkeypatch):
+    entrypoints = [submitted(arguments)["entrypoint"] for arguments in submissions()]
+    runs = [words for words in entrypoints if words[1] == "jobs/run.py"]
+    assert {words[2]: placed(words, launchable(aws), monkeypatch) for words in runs} == {
+        "demo": Placement("cuda", (1, 1), cpus=1, models_at_once=1),
+        "base": Placement("cuda", (1, 1), cpus=2, models_at_once=4),
+    }
+
+
+def test_the_rayjob_trains_all_its_models_at_once_without_knowing_the_limits(
+    rayjob, kuberay, monkeypatch
+):
+    entrypoint = shlex.split(rayjob["entrypoint"])
+    expected = Placement("cuda", (1, 1), cpus=2, models_at_once=4)
+    assert placed(entrypoint, None, monkeypatch) == expected  # as KubeRay answers
+    assert placed(entrypoint, launchable(kuberay), monkeypatch) == expected  # and they do fit
+
+
+def test_the_guide_uploads_only_the_code(tmp_path):
+    [(folder, file)] = {(x["working_dir"], x["runtime_env"]) for x in map(submitted, submissions())}
+    runtime_env = yaml.safe_load(read(file))
+    assert runtime_env["env_vars"] == yaml.safe_load(read("jobs/runtime_env.yaml"))["env_vars"]
+    code = {"jobs/run.py", "jobs/mine.yaml", "platform/morphlm/text/words.py"}
+    code |= {"platform/morphlm/sample/train.txt", "platform/morphlm/recipes/demo.yaml"}
+    other = {"corpus/a.txt", "model/model.safetensors", "test.txt", "report.html", ".env"}
+    other |= {"data/jobs/a.py", "jobs/out.log", "jobs/data/a.txt", "platform/runs/a.json"}
+    other |= {"platform/morphlm/__pycache__/a.pyc"}
+    for name in code | other:
+        (tmp_path / "checkout" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "checkout" / name).touch()
+    upload, excludes = tmp_path / "upload.zip", runtime_env["excludes"]
+    create_package(str(tmp_path / "checkout" / folder), upload, True, excludes=excludes)
+    with zipfile.ZipFile(upload) as archive:
+        assert set(archive.namelist()) == code
+
+
+@pytest.mark.parametrize(
+    ("key", "text"),
+    [
+        ("setup_commands", "import torch"),
+        ("head_start_ray_commands", "ray start"),
+        ("worker_start_ray_commands", "ray start"),
+    ],
+)
+def test_the_images_cuda_libraries_do_not_reach_torch(aws, tmp_path, key, text):
+    """The command runs with programs that only print the variable."""
+    (programs := tmp_path / "venv" / "bin").mkdir(parents=True)
+    bash = shutil.which("bash")
+    for name in ("python", "ray"):
+        (programs / name).write_text(f'#!{bash}\necho "${{LD_LIBRARY_PATH-unset}}"\n')
+        (programs / name).chmod(0o700)
+    env = {"HOME": str(tmp_path), "PATH": str(programs), "LD_LIBRARY_PATH": "/usr/local/cuda/lib"}
+    command = [bash, "--norc", "-c", the_one(aws[key], text)]
+    assert subprocess.run(command, env=env, capture_output=True, text=True).stdout == "unset\n"
 
 
 def test_resources_are_those_of_the_instance_types(aws):
@@ -224,12 +326,6 @@ def test_a_pod_drains_before_it_is_killed(rayjob):
         [(name, seconds)] = environment(pod["containers"][0]).items()
         assert hasattr(ray_constants, name)
         assert 60 <= int(seconds) < pod["terminationGracePeriodSeconds"]
-
-
-def test_the_rayjobs_command_is_a_valid_job(rayjob):
-    _, script, recipe, *keys = shlex.split(rayjob["entrypoint"])
-    assert (ROOT / script.removeprefix("/opt/morphlm/")).is_file()
-    assert load_recipe(recipe, parse_overrides(keys)).output.startswith("s3://")
 
 
 # Each takes its next answer from a file, and fails on an empty one.

@@ -54,11 +54,11 @@ class Head:
         self.seen = {}
 
     @contextmanager
-    def job(self, checkout, script, *arguments):
+    def job(self, checkout, script, *arguments, runtime_env="runtime_env"):
         """`ray job submit`, as the manual gives it."""
         name = f"job-{uuid.uuid4().hex[:8]}"
         command = ["job", "submit", "--address", self.url, "--submission-id", name]
-        command += ["--working-dir", ".", "--runtime-env", "jobs/runtime_env.yaml"]
+        command += ["--working-dir", ".", "--runtime-env", f"jobs/{runtime_env}.yaml"]
         command += ["--", *FORKED_PYTHON, f"jobs/{script}.py", *arguments]
         with started(
             command, self.home / name, RAY, cwd=checkout, env=os.environ | self.env

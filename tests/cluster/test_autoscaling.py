@@ -34,7 +34,8 @@ def cloud(s3, checkout, tmp_path_factory):
     ):
 
         def job(script, output, *keys):
-            return head.job(checkout, script, "demo", *SETTINGS, f"output={output}", *keys)
+            arguments = ["demo", *SETTINGS, f"output={output}", *keys]
+            return head.job(checkout, script, *arguments, runtime_env="code_only")
 
         yield SimpleNamespace(head=head, job=job, uri=uri, mlflow=MlflowClient(uri))
 
