@@ -7,7 +7,17 @@ from collections.abc import Sequence
 import typer
 
 from morphlm import console
-from morphlm.cli import benchmark, experiments, inspection, models, morphs, rescoring, scores, text
+from morphlm.cli import (
+    benchmark,
+    check,
+    experiments,
+    inspection,
+    models,
+    morphs,
+    rescoring,
+    scores,
+    text,
+)
 from morphlm.errors import InputError
 
 app = typer.Typer(
@@ -35,6 +45,7 @@ for _command in (
     rescoring.rescore,
     models.export,
     models.register,
+    check.check,
     benchmark.benchmark,
 ):
     app.command()(_command)

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from morphlm.models.dropout import dropout, effective_rate
-from morphlm.models.fusion import padded, region
+from morphlm.models.fusion import current, padded, region
 from morphlm.models.network import CausalNetwork
 from morphlm.models.prefix_tree import PrefixTree
 from morphlm.models.tree_reader import read_tree
@@ -73,8 +73,12 @@ class Attention(nn.Module):
         )
         r_HER = self.position(shared.distances_RD).view(-1, H, E).permute(1, 2, 0) * E**-0.5
         # (q + v)·r, given q + u
-        rest_H1R = (padded((shared.v_HE - shared.u_HE)[:, None], 1) @ r_HER)[:, :1]
-        by_distance_HBTR = (q_HBTE.flatten(1, 2) @ r_HER).add_(rest_H1R).view(H, B, T, -1)
+        rest_H1E = (shared.v_HE - shared.u_HE)[:, None]
+        if current.mode.aligned:  # a product of one row would miss the tensor cores
+            by_distance_HNR = (q_HBTE.flatten(1, 2) + rest_H1E.to(dtype)) @ r_HER
+        else:
+            by_distance_HNR = (q_HBTE.flatten(1, 2) @ r_HER).add_(rest_H1E @ r_HER)
+        by_distance_HBTR = by_distance_HNR.view(H, B, T, -1)
         bias_HBTK = _relative_shift(by_distance_HBTR, k_HBKE.shape[2]) + shared.mask_BTK
 
         if x_BTD.is_cuda:

@@ -75,6 +75,11 @@ def _nodes_for(placement: Placement) -> list[str]:
 
 
 def _wait(calls: list[Any], placement: Placement, seconds: float) -> list[Any]:
+    wait_until_ready(calls, placement, seconds)
+    return list(ray.get(calls))
+
+
+def wait_until_ready(calls: list[Any], placement: Placement, seconds: float) -> None:
     """Ray would wait in silence, and for ever, for resources that are held or never come."""
     began, has_said = time.monotonic(), False
     try:
@@ -89,7 +94,6 @@ def _wait(calls: list[Any], placement: Placement, seconds: float) -> list[Any]:
         for call in calls:
             ray.cancel(call)
         raise
-    return list(ray.get(calls))
 
 
 def _wanted(placement: Placement) -> str:

@@ -77,11 +77,14 @@ def _carry_out(plan: Plan, *, scores: bool) -> list[Row]:
                 cluster.connect(plan.recipe.max_cpus, plan.recipe.workers[0])
             )
             from morphlm.pipeline.capacity import find_placement
+            from morphlm.pipeline.device_check import check_first_gpu
 
             if not embedded:  # finding a place may launch a machine
                 storage.check_writable(plan.output)
             untrained = sum(not arm.model.is_finished() for arm in left)
             placement = find_placement(plan.recipe, untrained, embedded) if left else None
+            if placement and untrained:
+                check_first_gpu(plan.recipe, placement)
         record = stack.enter_context(recording(plan.recipe, plan.output))
         prepare_stages(plan, record.lease)
         record.prepared(plan)

@@ -37,10 +37,12 @@ def _sweep(layers: Layers) -> list[Row]:
                 cluster.connect(plan.recipe.max_cpus, plan.recipe.workers[0])
             )
             from morphlm.pipeline.capacity import find_placement
+            from morphlm.pipeline.device_check import check_first_gpu
 
             if not embedded:  # finding a place may launch a machine
                 storage.check_writable(plan.output)
             placement = find_placement(plan.recipe, len(_undecided(plan)), embedded)
+            check_first_gpu(plan.recipe, placement)
         record = stack.enter_context(recording(plan.recipe, plan.output))
         for one in plan.plans:
             experiment.prepare_stages(one, record.lease)

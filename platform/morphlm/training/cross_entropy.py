@@ -100,12 +100,11 @@ class _CrossEntropy(torch.autograd.Function):
         d_hidden_ND, d_bias_C = torch.empty_like(hidden_ND), torch.zeros_like(bias_C)
         d_spare_N = None if spare_N is None else torch.empty_like(spare_N)
         d_weight_CD, total = None, real_N.new_zeros(())
-        compute = _fused_chunk if current.mode.compiled else _chunk_in_place
         with torch.autocast(device, enabled=False):
             for part in _chunks(len(columns_N), size):
                 own_N = None if spare_N is None else spare_N[part]
                 targets = _Targets(hidden_ND[part], own_N, columns_N[part], real_N[part])
-                share = compute(low_CD.detach(), low_C.detach(), targets, factor)
+                share = _chunk(low_CD.detach(), low_C.detach(), targets, factor)
                 total += share.loss
                 d_hidden_ND[part] = share.d_hidden_ND
                 d_bias_C += share.d_bias_C[:C]
@@ -144,16 +143,19 @@ class _Share(NamedTuple):
     d_spare_N: Tensor | None
 
 
-def _chunk_in_place(low_CD: Tensor, low_C: Tensor, targets: _Targets, factor: Tensor) -> _Share:
-    """Compute a chunk in as few passes over its logits as uncompiled operators allow."""
+@region
+def _chunk(low_CD: Tensor, low_C: Tensor, targets: _Targets, factor: Tensor) -> _Share:
+    """Compute one chunk's loss and gradients, in as few passes over its logits as can be."""
     hidden_ND, spare_N, columns_N, real_N = targets
     dtype = low_CD.dtype
     low_ND = hidden_ND.to(dtype)
     # Not `gather` and `scatter_`, which on a CPU copy all of a bfloat16 tensor.
-    right = torch.arange(len(low_ND), device=low_ND.device), columns_N
+    # Nor a slice for column 0, which the compiler would turn into a pass over every column.
+    rows_N = torch.arange(len(low_ND), device=low_ND.device)
+    right, spare = (rows_N, columns_N), (rows_N, torch.zeros_like(rows_N))
     logits_NC = F.linear(low_ND, low_CD, low_C)
     if spare_N is not None:
-        logits_NC[:, 0] = spare_N
+        logits_NC[spare] = spare_N.to(dtype)
     # bfloat16 has the range for small probabilities, and float16 has not.
     error_NC = logits_NC.softmax(-1, torch.float32 if dtype == torch.float16 else None)
     p_N = error_NC[right]
@@ -165,32 +167,8 @@ def _chunk_in_place(low_CD: Tensor, low_C: Tensor, targets: _Targets, factor: Te
         error_NC = error_NC.mul_(scale_N1).to(dtype)
         scale_N1 = torch.ones_like(scale_N1)
     if spare_N is not None:
-        d_spare_N = error_NC[:, 0] * scale_N1[:, 0]
-        error_NC[:, 0] = 0
+        d_spare_N = error_NC[spare] * scale_N1[:, 0]
+        error_NC[spare] = error_NC.new_zeros(())
     d_bias_C = (padded(scale_N1.to(dtype), 1).T @ error_NC)[0]
     d_weight_CD = error_NC.T @ (low_ND * scale_N1).to(dtype)
     return _Share(loss, (error_NC @ low_CD) * scale_N1, d_weight_CD, d_bias_C, d_spare_N)
-
-
-@region
-def _fused_chunk(low_CD: Tensor, low_C: Tensor, targets: _Targets, factor: Tensor) -> _Share:
-    """Compute a chunk without writing in place, so that all between the products is one kernel."""
-    hidden_ND, spare_N, columns_N, real_N = targets
-    low_ND = hidden_ND.to(low_CD.dtype)
-    column_C = torch.arange(len(low_C), dtype=torch.int32, device=low_C.device)
-    is_right_NC = column_C == columns_N.int()[:, None]
-    logits_NC = (low_ND @ low_CD.T).float() + low_C
-    if spare_N is not None:
-        logits_NC = torch.where(column_C == 0, spare_N[:, None], logits_NC)
-    p_NC = logits_NC.softmax(-1)
-    p_N = torch.where(is_right_NC, p_NC, 0).sum(-1)
-    loss = -(p_N.clamp(min=_TINY).log() * real_N).sum()
-
-    scale_N, d_spare_N = real_N * factor, None
-    error_NC = torch.where(is_right_NC, p_NC - 1, p_NC) * scale_N[:, None]
-    if spare_N is not None:  # column 0 has a probability only where it is the right one
-        d_spare_N = torch.where(columns_N == 0, (p_N - 1) * scale_N, 0)
-        error_NC = torch.where(column_C == 0, 0, error_NC)
-    error_NC = error_NC.to(low_CD.dtype)
-    d_bias_C = (padded(torch.ones_like(low_ND[:, :1]), 1).T @ error_NC)[0]
-    return _Share(loss, error_NC @ low_CD, error_NC.T @ low_ND, d_bias_C, d_spare_N)

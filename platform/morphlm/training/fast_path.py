@@ -3,7 +3,6 @@
 import gc
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import torch
 import torch.distributed as dist
@@ -35,6 +34,11 @@ class Path:
     @property
     def captured(self) -> bool:
         return isinstance(self.stepper, FastStepper) and self.stepper.captures
+
+    @property
+    def name(self) -> str:
+        parts = ["compiled"] * self.compiled + ["in CUDA graphs"] * self.captured
+        return f"the fast path ({', '.join(parts)})" if parts else "the plain path"
 
 
 def plain_path(stepper: Stepper) -> Path:
@@ -98,19 +102,15 @@ def proven_path(
     feed = Feed(objective, train, replace(ranks, rank=0))
     epoch = objective.training_epoch(text, plain.seed, 0)
     shape = choose_shape(objective, epoch, feed.ranks.deal(train.rows), train.rows_at_once)
-    count = self_check.steps_needed(captures)
-    plain_steps, fixed_steps = (
-        (list(islice(each.portions(epoch), count)) * count)[:count]
+    steps, fixed = (
+        self_check.Steps.of(each, epoch, sampler, captures)
         for each in (feed, replace(feed, shape=shape))
     )
-    candidates = [sampler.draw(step) if sampler else None for step in range(count)]
-
     has_dropout = bool(settings.dropout or getattr(settings, "attention_dropout", 0))
     mode = Mode(True, compiles, "hashed" if compiles and has_dropout else "drawn")
     torch.compiler.reset()  # an earlier network's graphs would count towards Dynamo's limit
     fast = FastStepper(plain, mode, captures)
-    steps = self_check.Steps(plain_steps, fixed_steps, candidates)
-    self_check.prove(plain, fast, steps, has_dropout)
+    self_check.prove(plain, steps, fast, fixed, has_dropout)
     _release_memory()
     return Path(fast, Feed(objective, train, ranks, shape))
 

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from morphlm.models.fusion import region
+from morphlm.models.fusion import current, region
 
 _MOMENTUM = 0.95
 _ADAMW_RMS = 0.2
@@ -34,7 +34,10 @@ def orthogonalized(x_GRC: Tensor, dtype: torch.dtype) -> Tensor:
             bound_G11 = _norm(gram_GRR)
             gram_GRR, x_GRC = gram_GRR / bound_G11, x_GRC / bound_G11.sqrt()
         polynomial_GRR = torch.baddbmm(gram_GRR, gram_GRR, gram_GRR, beta=b, alpha=c)
-        polynomial_GRR.diagonal(dim1=1, dim2=2).add_(a)
+        if current.mode.compiled:  # where writing to a diagonal means a copy of the whole
+            polynomial_GRR += a * torch.eye(x_GRC.shape[1], dtype=dtype, device=x_GRC.device)
+        else:
+            polynomial_GRR.diagonal(dim1=1, dim2=2).add_(a)
         x_GRC = polynomial_GRR @ x_GRC
     return x_GRC
 

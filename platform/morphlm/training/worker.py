@@ -96,4 +96,6 @@ def _train(
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
         "steps": curve[-1]["step"],
         "workers": ranks.size,
+        "compiled": int(loop.path.compiled),
+        "cuda_graphs": int(loop.path.captured),
     }

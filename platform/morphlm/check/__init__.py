@@ -1,0 +1,1 @@
+"""`morphlm check`: whether this machine can train a recipe correctly."""

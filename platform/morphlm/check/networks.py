@@ -1,0 +1,117 @@
+"""The checks of one model: its steps and its scores on a device, against float32 on the CPU."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import torch
+
+from morphlm.arrays import Array
+from morphlm.benchmark.text import PAPERS_VOCABULARY, made_up_tokens, sentence_lengths
+from morphlm.check.findings import Failed
+from morphlm.models.catalog import network_class
+from morphlm.models.fusion import Mode, running
+from morphlm.models.network import CausalNetwork, MaskedNetwork, Network
+from morphlm.models.precision import ieee_float32
+from morphlm.scoring import likelihood, pseudo_likelihood
+from morphlm.settings import Context, ModelName, NetworkSettings
+from morphlm.subwords.tokens import Tokens
+from morphlm.training.fast_path import plain_path, proven_path
+from morphlm.training.limits import explained_limits
+from morphlm.training.ranks import Ranks
+from morphlm.training.self_check import Steps, Trial
+from morphlm.training.step import Stepper
+from morphlm.training.worker import objective_for, sampler_for, target_counts
+
+_CPU = torch.device("cpu")
+_SMALL_VOCABULARY = 4001
+_SCORED_LENGTHS = [3, 11, 40]
+_SCORE_ERROR = 1e-3
+_LONGEST_ROW = 512
+
+
+@dataclass(frozen=True)
+class NetworkChecks:
+    """What is compared has the recipe's width and few layers and rows, so that a CPU keeps up."""
+
+    model: ModelName
+    settings: NetworkSettings
+    context: Context
+    device: torch.device
+    layers: int
+
+    def steps(self) -> str:
+        """Compare losses, gradients and updates. The device reads each batch in two halves."""
+        exact = self._small(precision="float32", rows_at_once=None)
+        own = self._small(rows_at_once=2)
+        network, text = self._network(exact, _SMALL_VOCABULARY), _text(exact, _SMALL_VOCABULARY)
+        sampler = sampler_for(target_counts(text, network), own.train, 0)
+        tested = _stepper(deepcopy(network).to(self.device), own, self.device)
+        reference = _stepper(network, exact, _CPU)
+        epoch = reference.objective.training_epoch(text, 0, 0)
+        right, given = (Steps.of(plain_path(s).feed, epoch, sampler) for s in (reference, tested))
+        on_cpu, on_device = Trial(reference, rounding=tested.dtype), Trial(tested)
+        with running(Mode(dropout="off")):
+            on_cpu.expected_gradients(reference, right).check(on_device.gradients(tested, given))
+        gradients = on_device.last_gradients()
+        expected = on_cpu.expected_updates(reference, gradients, 1)
+        expected.check(on_device.updates(tested, gradients, 1))
+        precision = str(tested.dtype).removeprefix("torch.")
+        return f"{len(given.portions)} steps in {precision} agree with float32 on the CPU"
+
+    def scores(self) -> str:
+        """Compare each token's score. The CPU scores each sentence alone, the device all at once."""
+        network = self._network(self._small(), _SMALL_VOCABULARY).eval()
+        alone = [made_up_tokens(np.array([n]), _SMALL_VOCABULARY, 1) for n in _SCORED_LENGTHS]
+        ids = np.concatenate([sentence.ids for sentence in alone])
+        together = Tokens(ids, np.ones(len(ids), bool), np.cumsum([0, *_SCORED_LENGTHS]))
+        expected = np.concatenate([_logprobs(network, sentence) for sentence in alone])
+        error = np.abs(_logprobs(network.to(self.device), together) - expected).max()
+        if not error < _SCORE_ERROR:
+            raise Failed(f"a token's log-probability is off by {error:.2g}")
+        return f"{len(expected)} log-probabilities are within {error:.0e} of the CPU's"
+
+    def full_size(self, compiles: bool, captures: bool) -> str:
+        """Take steps of the recipe's own size, through the fast path if either part is asked for."""
+        settings = self.settings
+        with self.device:
+            network = self._network(settings, PAPERS_VOCABULARY)
+        text, stepper = _text(settings, PAPERS_VOCABULARY), _stepper(network, settings, self.device)
+        sampler = sampler_for(target_counts(text, network), settings.train, 0)
+        with explained_limits(self.model):
+            path, memory = plain_path(stepper), None
+            if compiles or captures:
+                path = proven_path(stepper, settings, text, sampler, compiles, captures)
+            for step, portion in enumerate(islice(path.feed.training(text, 0, 0, 0), 2)):
+                candidates = sampler.draw(step) if sampler else None
+                loss, memory = path.stepper.step(step, portion, memory, 1e-5, candidates)
+        if not loss.isfinite():
+            raise Failed("the loss is not finite")
+        return f"steps fit, on {path.name}"
+
+    def _small(self, **train: object) -> NetworkSettings:
+        changed = self.settings.train.model_copy(update={"rows": 4, **train})
+        layers = min(self.layers, self.settings.layers)
+        return self.settings.model_copy(update={"layers": layers, "train": changed})
+
+    def _network(self, settings: NetworkSettings, vocabulary_size: int) -> Network:
+        torch.manual_seed(0)
+        return network_class(self.model).create(settings, vocabulary_size, self.context)
+
+
+def _text(settings: NetworkSettings, vocabulary_size: int) -> Tokens:
+    row = max(_LONGEST_ROW, getattr(settings, "segment", 0))
+    return made_up_tokens(sentence_lengths(None), vocabulary_size, 8 * settings.train.rows * row)
+
+
+def _stepper(network: Network, settings: NetworkSettings, device: torch.device) -> Stepper:
+    return Stepper(objective_for(network, settings), settings.train, 0, Ranks(device=device))
+
+
+def _logprobs(network: Network, tokens: Tokens) -> Array:
+    with ieee_float32(), torch.inference_mode():
+        if isinstance(network, MaskedNetwork):
+            return pseudo_likelihood.token_logprobs(network, tokens, "token")
+        assert isinstance(network, CausalNetwork)
+        return likelihood.token_logprobs(network, tokens)
