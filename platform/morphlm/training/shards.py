@@ -3,11 +3,14 @@
 import shutil
 import socket
 import tempfile
+import threading
 import uuid
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from morphlm import storage
 from morphlm.arrays import offsets_of
@@ -15,14 +18,14 @@ from morphlm.subwords.tokens import Tokens
 from morphlm.tables import read_table
 from morphlm.training.ranks import Ranks
 
+_POLL_SECONDS = 1.0
+
 
 def map_shards(shards: Sequence[str], ranks: Ranks) -> Tokens:
     """The shards' sentences, in order. Every rank must call this."""
     folder = Path(tempfile.gettempdir(), f"morphlm-{ranks.from_leader(uuid.uuid4().hex)}")
     try:
-        if ranks.rank_on_node == 0:
-            _unpack(shards, folder)
-        ranks.wait_for_all()
+        _unpack_on_each_node(shards, folder, ranks)
         ids, word_starts, offsets = (
             np.asarray(np.memmap(folder / name, dtype, "r"))
             for name, dtype in (("ids", np.int32), ("starts", bool), ("offsets", np.int64))
@@ -37,11 +40,30 @@ def map_shards(shards: Sequence[str], ranks: Ranks) -> Tokens:
     return Tokens(ids, word_starts, offsets)
 
 
-def _unpack(shards: Sequence[str], folder: Path) -> None:
+def _unpack_on_each_node(shards: Sequence[str], folder: Path, ranks: Ranks) -> None:
+    """Unpack in a thread, while the ranks count the busy nodes every second.
+
+    A collective has a time limit, so none may last as long as the unpacking does.
+    """
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        pending = {pool.submit(_unpack, shards, folder, stop)} if ranks.rank_on_node == 0 else set()
+        try:
+            while ranks.sum(torch.tensor([len(pending)], device=ranks.device)).item():
+                done, pending = wait(pending, _POLL_SECONDS)
+                for unpacking in done:
+                    unpacking.result()
+        finally:
+            stop.set()  # after another node's failure, the remaining shards are of no use
+
+
+def _unpack(shards: Sequence[str], folder: Path, stop: threading.Event) -> None:
     folder.mkdir(mode=0o700)
     lengths = []
     with (folder / "ids").open("wb") as ids, (folder / "starts").open("wb") as word_starts:
         for shard in shards:
+            if stop.is_set():
+                return
             tokens = Tokens.from_table(read_table(shard))
             ids.write(tokens.ids.tobytes())  # `tofile` does not say why it fails
             word_starts.write(tokens.word_starts.tobytes())
