@@ -1,15 +1,19 @@
 """A real S3 server on loopback: SeaweedFS, with a key that is good for one bucket."""
 
+import asyncio
 import json
 import os
 import secrets
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from urllib.parse import unquote, urlsplit
 
 import boto3
 import botocore
 import pytest
+from aiobotocore.httpsession import AIOHTTPSession
 
 from tests.cluster.support import free_port, wait_until
 
@@ -59,6 +63,16 @@ class Server:
         self._gateway = self._spawn("s3")
         wait_until(self._takes_a_file, "SeaweedFS", 120)
 
+    def put(self, folder, files):
+        """Upload files, by name, into a folder that is given as a URI."""
+
+        def put_one(name):
+            key = f"{folder.removeprefix(f's3://{BUCKET}/')}/{name}"
+            self.client.put_object(Bucket=BUCKET, Key=key, Body=files[name])
+
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(put_one, files))
+
     def kill(self):
         """Only what answers to S3: killed and restarted, the store behind it loses files."""
         self._gateway.kill()
@@ -106,3 +120,20 @@ def serving(folder, address="127.0.0.1"):
             yield server
         finally:
             server.close()
+
+
+@contextmanager
+def recorded_requests(latency=0):
+    """Record each request that s3fs sends, as its method and URI. A listing's method is LIST."""
+    requests, send = [], AIOHTTPSession.send
+
+    async def record(session, request):
+        url = urlsplit(request.url)
+        method = "LIST" if "list-type" in url.query else request.method
+        requests.append((method, f"s3:/{unquote(url.path)}"))
+        await asyncio.sleep(latency)
+        return await send(session, request)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(AIOHTTPSession, "send", record)
+        yield requests

@@ -1,13 +1,20 @@
 """What differs on an object store, against a real S3 server."""
 
+import hashlib
+import io
+import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import fsspec
 import pytest
 
 from morphlm import InputError, storage
 from morphlm.storage import patience
 from morphlm.text.files import find_files
 from tests.cluster.support import free_port
+from tests.s3 import recorded_requests
 from tests.support import assert_one_error, morphlm
 
 
@@ -28,6 +35,51 @@ def test_a_corpus_is_a_file_a_folder_or_a_glob(bucket):
     assert find_files([bucket], outside=f"{bucket}/b") == files[::2]
 
 
+def test_a_glob_matches_what_it_does_in_s3fs(s3, bucket):
+    names = ("a.txt", "a/b.txt", "a-b/c.txt", "a/d/e.txt", "a/d/f.md", "g/", "ä +%/h.txt")
+    s3.put(bucket, dict.fromkeys(names, b""))
+    driver = fsspec.filesystem("s3", use_listings_cache=False)
+    for pattern in ("*", "*/*", "**", "a/**", "a*/*.txt", "**/*.txt", "[ab]/?/*", "*/d"):
+        expected = {f"s3://{x}".rstrip("/") for x in driver.glob(f"{bucket}/{pattern}")}
+        found = storage.Listing([]).matches(f"{bucket}/{pattern}")
+        assert {x.rstrip("/") for x in found} == expected != set(), pattern
+
+
+def test_files_come_in_the_order_that_they_have_on_a_disk(s3, bucket, tmp_path):
+    """S3 lists `a-b` and `a.txt` before `a/b`, and the order names the stage."""
+    names = ("a.txt", "a/b.txt", "a-b/c.txt", "a/d/e.txt", "a/.git/f", "README", "ä +%/h.txt")
+    s3.put(bucket, dict.fromkeys((*names, "empty/"), b""))
+    for name in names:
+        storage.write_bytes(f"{tmp_path}/{name}", b"")
+    for source in ("", "/*", "/*/*.txt"):
+        on_disk = [x.replace(str(tmp_path), bucket) for x in find_files([f"{tmp_path}{source}"])]
+        assert find_files([bucket + source]) == on_disk
+
+
+def test_a_scan_reads_a_large_objects_ends_and_fingerprints_it_in_two_requests(s3, bucket):
+    data, location = os.urandom(9_000_000), f"{bucket}/a"
+    # In several parts, so that its ETag is no MD5.
+    s3.client.upload_fileobj(io.BytesIO(data), "bucket", location.removeprefix("s3://bucket/"))
+    (listing := storage.Listing([])).names(bucket)
+    scan = storage.Scan(location, listing.facts(location))
+    with recorded_requests() as requests, closing(scan):
+        with scan.open() as file:
+            for start in (0, 8_999_000, 8_500_000, 3_000_000):
+                file.seek(start)
+                assert file.read(500) == data[start : start + 500]
+        assert scan.fingerprint(lambda: None) == hashlib.sha256(data).hexdigest()
+    assert len(requests) == 2
+    assert listing.facts(location) == storage.Listing([]).facts(location)
+
+
+def test_an_object_that_is_replaced_after_its_listing_is_an_error(s3, bucket):
+    s3.put(bucket, {"a": b"old"})
+    facts = storage.Listing([]).facts(f"{bucket}/a")
+    s3.put(bucket, {"a": b"new"})
+    with pytest.raises(InputError, match="/a: changed while it was read"):
+        storage.Scan(f"{bucket}/a", facts).fingerprint(lambda: None)
+
+
 def test_a_bucket_that_is_not_ours_is_one_error(s3):
     with pytest.raises(InputError, match=r"s3://absent/out: cannot be written .*credentials"):
         storage.check_writable("s3://absent/out")
@@ -46,13 +98,18 @@ def test_a_key_in_the_uri_is_refused_and_not_repeated(s3, cli):
 
 
 def test_reading_goes_on_when_the_server_is_back(s3, bucket):
-    data = bytes(range(256)) * 10_000
-    storage.write_bytes(f"{bucket}/a", data)
-    with storage.reading(f"{bucket}/a") as file:
+    data, location = bytes(range(256)) * 100_000, f"{bucket}/a"  # more than sockets hold
+    storage.write_bytes(location, data)
+    scan = storage.Scan(location, storage.Listing([]).facts(location))
+    with storage.reading(location) as file, closing(scan):
         first = file.read(1000)
+        assert scan.open().read(1000) == first
         s3.kill()
         (restart := threading.Thread(target=s3.start)).start()
         assert first + file.read() == data
+        with recorded_requests() as requests:
+            assert scan.fingerprint(lambda: None) == hashlib.sha256(data).hexdigest()
+        assert requests
     restart.join()
 
 
@@ -74,3 +131,22 @@ def test_an_error_that_waiting_cannot_cure_is_not_waited_for():
     with pytest.raises(PermissionError):
         patience.patiently("s3://bucket", refuse)
     assert calls == [1]
+
+
+def test_threads_that_wait_for_one_server_warn_once(monkeypatch, capsys):
+    monkeypatch.setattr(patience, "_SECONDS_BEFORE_SAYING", 0)
+    all_began, failed = threading.Barrier(4), set()
+
+    def read(name):
+        def fail_once():
+            if name not in failed:
+                failed.add(name)
+                all_began.wait(60)
+                raise ConnectionResetError
+            return name
+
+        return patience.patiently(f"s3://away/{name}", fail_once)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert "".join(pool.map(read, "abcd")) == "abcd"
+    assert capsys.readouterr().err.count("waiting up to") == 1

@@ -47,8 +47,7 @@ class InputFile:
         """Call once it is read, or a stage could hold other text than its name stands for."""
         was_touched = storage.stamp(self.location) != (self.size, self.changed)
         if was_touched and storage.fingerprint(self.location) != self.fingerprint:
-            remedy = "Run again once it is finished"
-            raise InputError(storage.redacted(self.location), "changed while it was read", remedy)
+            raise storage.changed_while_read(storage.redacted(self.location))
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Files on a disk, in a bucket or on the web. A *location* is a string: a path or a URI."""
 
 from morphlm.storage.disk import DRAFT_SUFFIX, unwritable
+from morphlm.storage.entry import MISSING, Facts, changed_while_read
 from morphlm.storage.files import (
     check_writable,
     exists,
     fingerprint,
     is_folder,
-    matches,
     names,
     read_bytes,
     reading,
@@ -17,13 +17,21 @@ from morphlm.storage.files import (
     write_bytes,
     writing,
 )
+from morphlm.storage.listing import Listing
 from morphlm.storage.locations import absolute, is_local, is_relative, join, redacted, resolved
+from morphlm.storage.parallel import thread_map
 from morphlm.storage.records import DamagedFile, check_format, damaged, read_json, write_json
+from morphlm.storage.scan import Scan
 
 __all__ = [
     "DRAFT_SUFFIX",
+    "MISSING",
     "DamagedFile",
+    "Facts",
+    "Listing",
+    "Scan",
     "absolute",
+    "changed_while_read",
     "check_format",
     "check_writable",
     "damaged",
@@ -33,7 +41,6 @@ __all__ = [
     "is_local",
     "is_relative",
     "join",
-    "matches",
     "names",
     "read_bytes",
     "read_json",
@@ -44,6 +51,7 @@ __all__ = [
     "resolved",
     "sizes",
     "stamp",
+    "thread_map",
     "unwritable",
     "write_bytes",
     "write_json",

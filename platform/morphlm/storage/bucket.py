@@ -30,10 +30,8 @@ class InBucket(Entry):
         if self._extra and self.name != location.partition("?")[0]:
             remedy = "Give them in the environment or by the machine's role, not in the URI"
             raise InputError(self.name, "has credentials in it", remedy)
-        # Other machines write here too, so a listing is out of date as soon as it is made.
-        options = {"use_listings_cache": False} if self._extra else {}
         try:
-            self._fs, path = fsspec.url_to_fs(location, **options)
+            self._fs, path = fsspec.url_to_fs(location, **self._options())
         except (ValueError, ImportError, OSError) as error:
             driver = f"morphlm[{self._extra}]" if self._extra else "its fsspec driver"
             cause = f"cannot open this kind of URI ({error})"
@@ -42,11 +40,7 @@ class InBucket(Entry):
 
     def facts(self) -> Facts | None:
         info = self._ask(lambda: self._fs.info(self._path), dict[str, Any]())
-        if not info:
-            return None
-        changes = (info.get(key) for key in ("ETag", "etag", "mtime", "LastModified", "created"))
-        changed = str(next(filter(None, changes), ""))
-        return Facts(info["type"] == "directory", info["size"] or 0, changed)
+        return self._facts(info) if info else None
 
     def names(self) -> list[str]:
         paths = self._ask(lambda: self._fs.ls(self._path, detail=False), list[str]())
@@ -58,9 +52,19 @@ class InBucket(Entry):
         files = {self._below(path): info["size"] for path, info in found.items()}
         return {name: size for name, size in files.items() if name and not name.endswith("/")}
 
-    def matches(self) -> list[str]:
-        paths = self._ask(lambda: self._fs.glob(self._path), list[str]())
-        return [self._fs.unstrip_protocol(path) for path in paths]
+    def walk(self) -> dict[str, Facts] | None:
+        if not self._extra:
+            return None
+        found = self._ask(lambda: self._fs.find(self._path, detail=True), dict[str, Any]())
+        return {self._below(path): self._facts(info) for path, info in found.items()}
+
+    def matches(self) -> dict[str, Facts | None]:
+        found = self._ask(lambda: self._fs.glob(self._path, detail=True), dict[str, Any]())
+        # Other drivers may list a link, where `facts` follows it.
+        return {
+            self._fs.unstrip_protocol(path): self._facts(info) if self._extra else None
+            for path, info in found.items()
+        }
 
     def remove(self) -> None:
         # Not `fs.rm`, which would read the brackets or stars of a name as a pattern.
@@ -70,17 +74,18 @@ class InBucket(Entry):
 
         paths = self._ask(lambda: self._fs.find(self._path), list[str]())
         with ThreadPoolExecutor(_REMOVALS_AT_ONCE) as pool:
-            list(pool.map(lambda path: self._do("removed", partial(remove_file, path)), paths))
+            list(pool.map(lambda path: self.do("removed", partial(remove_file, path)), paths))
         if not self._extra:
             folders = self._ask(lambda: self._fs.find(self._path, withdirs=True), list[str]())
             for path in reversed(folders):
                 self._ask(partial(self._fs.rmdir, path), None)
 
     def read(self) -> bytes:
-        return bytes(self._do("read", lambda: self._fs.cat_file(self._path)))
+        return bytes(self.do("read", lambda: self._fs.cat_file(self._path)))
 
-    def open(self) -> BinaryIO:
-        size = self._do("read", lambda: self._fs.size(self._path))
+    def open(self, size: int | None = None) -> BinaryIO:
+        if size is None:
+            size = self.do("read", lambda: self._fs.size(self._path))
         return io.BufferedReader(RangeReader(size, self._read_range))
 
     def write(self, data: bytes) -> None:
@@ -97,14 +102,27 @@ class InBucket(Entry):
         except OSError as error:
             raise unwritable(tempfile.gettempdir(), error) from None
 
+    def _options(self) -> dict[str, Any]:
+        # Other machines write here too, so a listing is out of date as soon as it is made.
+        return {"use_listings_cache": False} if self._extra else {}
+
+    def _facts(self, info: dict[str, Any]) -> Facts:
+        changes = (info.get(key) for key in ("ETag", "etag", "mtime", "LastModified", "created"))
+        changed = str(next(filter(None, changes), ""))
+        return Facts(info["type"] == "directory", info["size"] or 0, changed, self._version(info))
+
+    def _version(self, info: dict[str, Any]) -> str:
+        """Return the generation, which Google makes anew for each upload."""
+        return str(info.get("generation") or "") if self._extra else ""
+
     def _upload(self, call: Callable[[], object]) -> None:
         if not self._extra:  # on S3 this would create the bucket
             parent = self._path.rpartition("/")[0]
-            self._do("written", lambda: self._fs.makedirs(parent, exist_ok=True))
-        self._do("written", call)
+            self.do("written", lambda: self._fs.makedirs(parent, exist_ok=True))
+        self.do("written", call)
 
     def _read_range(self, start: int, end: int) -> bytes:
-        return bytes(self._do("read", lambda: self._fs.cat_file(self._path, start=start, end=end)))
+        return bytes(self.do("read", lambda: self._fs.cat_file(self._path, start=start, end=end)))
 
     def _below(self, path: str) -> str:
         return path[len(self._path) :].lstrip("/")
@@ -116,9 +134,9 @@ class InBucket(Entry):
             except FileNotFoundError:
                 return if_missing
 
-        return self._do("read", ask)
+        return self.do("read", ask)
 
-    def _do(self, done: str, call: Callable[[], T]) -> T:
+    def do(self, done: str, call: Callable[[], T]) -> T:
         try:
             return patiently(self.name, call)
         except InputError:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from morphlm.errors import InputError
-from morphlm.storage.entry import Entry, Facts
+from morphlm.storage.entry import MISSING, Entry, Facts
 from morphlm.storage.locations import absolute, local_path
 
 DRAFT_SUFFIX = ".partial"
@@ -40,7 +40,7 @@ class OnDisk(Entry):
             found = self._path.stat()
         except (OSError, ValueError):
             # A link that leads nowhere is there, and opening it says what is wrong.
-            return Facts(False, 0, "missing") if os.path.islink(self._path) else None
+            return MISSING if os.path.islink(self._path) else None
         return Facts(stat.S_ISDIR(found.st_mode), found.st_size, str(found.st_mtime))
 
     def names(self) -> list[str]:
@@ -59,8 +59,8 @@ class OnDisk(Entry):
                     found[file.relative_to(self._path).as_posix()] = file.stat().st_size
         return found
 
-    def matches(self) -> list[str]:
-        return glob.glob(self._pattern, recursive=True)
+    def matches(self) -> dict[str, Facts | None]:
+        return dict.fromkeys(glob.glob(self._pattern, recursive=True))
 
     def remove(self) -> None:
         try:
@@ -71,7 +71,7 @@ class OnDisk(Entry):
         except OSError as error:
             raise unwritable(self.name, error) from None
 
-    def open(self) -> BinaryIO:
+    def open(self, size: int | None = None) -> BinaryIO:
         try:
             file = self._path.open("rb")
         except OSError as error:

@@ -1,9 +1,11 @@
 """What every kind of storage can do with a location."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple
 
+from morphlm.errors import InputError
 from morphlm.storage.locations import redacted
 
 
@@ -11,6 +13,22 @@ class Facts(NamedTuple):
     is_folder: bool
     size: int
     changed: str
+    version: str = ""
+    """Differs whenever the content does. Only an object store promises such a thing."""
+
+
+FOLDER = Facts(True, 0, "")
+MISSING = Facts(False, 0, "missing")
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """Yield `a/b` and `a` for `a/b/c`."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def changed_while_read(name: str) -> InputError:
+    return InputError(name, "changed while it was read", "Run again once it is finished")
 
 
 class Entry(ABC):
@@ -29,16 +47,26 @@ class Entry(ABC):
     def sizes(self) -> dict[str, int]: ...
 
     @abstractmethod
-    def matches(self) -> list[str]: ...
+    def matches(self) -> dict[str, Facts | None]:
+        """What this pattern matches, with the facts that the search gave at no cost."""
 
     @abstractmethod
     def remove(self) -> None: ...
 
     @abstractmethod
-    def open(self) -> BinaryIO: ...
+    def open(self, size: int | None = None) -> BinaryIO:
+        """Open it to be read. Its `size`, if that is known, can spare a request."""
 
     @abstractmethod
     def writing(self) -> AbstractContextManager[BinaryIO]: ...
+
+    def walk(self) -> dict[str, Facts] | None:
+        """List the objects below it, at any depth, by relative path. Only a bucket can."""
+        return None
+
+    def download(self, facts: Facts) -> BinaryIO:
+        """Open it to be read once, from its start."""
+        return self.open(facts.size)
 
     def read(self) -> bytes:
         with self.open() as file:

@@ -7,35 +7,39 @@ from typing import BinaryIO
 
 from morphlm.errors import InputError
 from morphlm.storage.disk import SAMPLE_SCHEME, OnDisk
-from morphlm.storage.entry import Entry
+from morphlm.storage.entry import MISSING, Entry
 from morphlm.storage.locations import is_local, join, redacted
 
 
-def _entry(location: str) -> Entry:
+def entry_at(location: str) -> Entry:
     if is_local(location) or location.startswith(SAMPLE_SCHEME):
         return OnDisk(location)
     if location.lower().startswith(("http://", "https://")):
         from morphlm.storage.web import OnWeb
 
         return OnWeb(location)
+    if location.startswith(("s3://", "s3a://")):
+        from morphlm.storage.s3 import OnS3
+
+        return OnS3(location)
     from morphlm.storage.bucket import InBucket
 
     return InBucket(location)
 
 
 def exists(location: str) -> bool:
-    return _entry(location).facts() is not None
+    return entry_at(location).facts() is not None
 
 
 def is_folder(location: str) -> bool:
-    facts = _entry(location).facts()
+    facts = entry_at(location).facts()
     return facts is not None and facts.is_folder
 
 
 def stamp(location: str) -> tuple[int, str]:
     """A file's size, and what its storage says of its last change."""
-    facts = _entry(location).facts()
-    return (facts.size, facts.changed) if facts else (0, "missing")
+    facts = entry_at(location).facts() or MISSING
+    return facts.size, facts.changed
 
 
 def require(folder: str, name: str, remedy: str) -> str:
@@ -48,37 +52,34 @@ def require(folder: str, name: str, remedy: str) -> str:
 
 def names(folder: str) -> list[str]:
     """The folder's entries in order; none if there is no such folder."""
-    return sorted(_entry(folder).names())
+    return sorted(entry_at(folder).names())
 
 
 def sizes(folder: str) -> dict[str, int]:
     """The size of every file below the folder, by relative path."""
-    return dict(sorted(_entry(folder).sizes().items()))
-
-
-def matches(pattern: str) -> list[str]:
-    return sorted(_entry(pattern).matches())
+    return dict(sorted(entry_at(folder).sizes().items()))
 
 
 def remove(location: str) -> None:
-    _entry(location).remove()
+    entry_at(location).remove()
 
 
-def reading(location: str) -> BinaryIO:
-    return _entry(location).open()
+def reading(location: str, size: int | None = None) -> BinaryIO:
+    """Open a file. Its `size`, if that is known, spares an object store a request."""
+    return entry_at(location).open(size)
 
 
 def writing(location: str) -> AbstractContextManager[BinaryIO]:
     """A file that appears whole or not at all."""
-    return _entry(location).writing()
+    return entry_at(location).writing()
 
 
 def read_bytes(location: str) -> bytes:
-    return _entry(location).read()
+    return entry_at(location).read()
 
 
 def write_bytes(location: str, data: bytes) -> None:
-    _entry(location).write(data)
+    entry_at(location).write(data)
 
 
 def check_writable(folder: str) -> None:

@@ -22,11 +22,12 @@ _OF_TLS = {"SSLError", "ClientSSLError"}
 
 T = TypeVar("T")
 _given_up: dict[str, float] = {}
+_warned: dict[str, float] = {}
 
 
 def patiently(where: str, call: Callable[[], T]) -> T:
     """`call` must be safe to repeat. An error that waiting will not cure is raised as it is."""
-    began, pause, has_said = time.monotonic(), 0.2, False
+    began, pause = time.monotonic(), 0.2
     server = "/".join(where.split("/")[:3])
     while True:
         try:
@@ -43,9 +44,10 @@ def patiently(where: str, call: Callable[[], T]) -> T:
                 f"its server did not answer for {SECONDS:g} s ({sign})",
                 "Check the address and the server, and run again: what is finished is kept",
             )
-        if waited >= _SECONDS_BEFORE_SAYING and not has_said:
+        # Many threads may be waiting for the one server, and one line says it for them all.
+        if waited >= _SECONDS_BEFORE_SAYING and _warned.get(server, -math.inf) < began:
+            _warned[server] = time.monotonic()
             console.warn(f"waiting up to {SECONDS:g} s for the server of {where} ({sign})")
-            has_said = True
         time.sleep(pause)
         pause = min(2 * pause, _LONGEST_PAUSE)
 

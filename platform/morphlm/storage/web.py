@@ -11,7 +11,7 @@ import requests
 import urllib3
 
 from morphlm.errors import InputError
-from morphlm.storage.entry import Entry, Facts
+from morphlm.storage.entry import Entry, Facts, changed_while_read
 from morphlm.storage.patience import patiently, status_of
 
 _SECONDS_OF_SILENCE = 30
@@ -32,8 +32,8 @@ class OnWeb(Entry):
     def sizes(self) -> dict[str, int]:
         return {}
 
-    def matches(self) -> list[str]:
-        return []
+    def matches(self) -> dict[str, Facts | None]:
+        return {}
 
     def remove(self) -> NoReturn:
         self.writing()
@@ -42,7 +42,7 @@ class OnWeb(Entry):
         remedy = "Give a path, or an s3:// or gs:// URI"
         raise InputError(self.name, "cannot be written (the web is for input only)", remedy)
 
-    def open(self) -> BinaryIO:
+    def open(self, size: int | None = None) -> BinaryIO:
         return io.BufferedReader(_Download(self))
 
     def get(self, start: int, allowing: tuple[int, ...] = ()) -> requests.Response:
@@ -130,8 +130,7 @@ class _Download(io.RawIOBase):
 
     def _catch_up(self, answer: requests.Response) -> None:
         if (_size(answer), _version(answer)) != (self._size, self._version):
-            remedy = "Run again once it is finished"
-            raise InputError(self._file.name, "changed while it was read", remedy)
+            raise changed_while_read(self._file.name)
         behind = self._position if answer.status_code == 200 else 0
         while behind and (skipped := len(answer.raw.read(min(behind, 1 << 20)))):
             behind -= skipped

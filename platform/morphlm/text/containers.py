@@ -102,7 +102,7 @@ class Member:
 def opened(location: str | None, reading: Reading) -> Iterator[Member]:
     """A file as it is stored, or standard input if there is none."""
     name = "standard input" if location is None else storage.redacted(location)
-    with nullcontext(sys.stdin.buffer) if location is None else storage.reading(location) as file:
+    with nullcontext(sys.stdin.buffer) if location is None else reading.open(location) as file:
         budget = Budget(name, reading)
         counted: Any = _Counted(file, budget)
         can_seek = location is not None and file.seekable()

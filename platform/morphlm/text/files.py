@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from morphlm import storage
 from morphlm.errors import InputError
@@ -40,38 +41,39 @@ def find_files(
     tell: Callable[[Notice], None] | None = None,
 ) -> list[str]:
     """Each source's files in name order, each file once. Nothing below `outside` is searched."""
-    excluded, tell = _identity(outside) if outside else None, tell or Notices()
+    return list(list_files(sources, outside=outside, tell=tell))
+
+
+def list_files(
+    sources: Sequence[str],
+    *,
+    outside: str | None = None,
+    tell: Callable[[Notice], None] | None = None,
+) -> dict[str, storage.Facts]:
+    """Find files as `find_files` does, with what their listing says of each."""
+    excluded, listing = _identity(outside) if outside else None, storage.Listing(sources)
+    search = _Search(listing, excluded, tell or Notices())
     files: dict[str, str] = {}
     for source in sources:
         matches = [source]
-        if not storage.exists(source):
-            matches = [x for x in storage.matches(source) if not _is_within(x, excluded)]
+        if not listing.facts(source):
+            matches = [x for x in listing.matches(source) if not _is_within(x, excluded)]
             if not matches:
                 cause = "no such file or folder"
                 raise InputError(storage.redacted(source), cause, "Check the path")
-            matches = [match for match in matches if _is_wanted(match, tell)]
-        found = [file for match in matches for file in _below(match, excluded, (), tell)]
+            matches = list(filter(search.is_wanted, matches))
+        found = [file for match in matches for file in search.below(match)]
         if not found:
             remedy = "Give a text file, or a folder that holds some"
             raise InputError(storage.redacted(source), "holds no files of data", remedy)
         for file in found:
             files.setdefault(_identity(file), file)
-    return list(files.values())
+    return {file: listing.facts(file) or storage.MISSING for file in files.values()}
 
 
 def is_paperwork(location: str) -> bool:
     name = location.rpartition("/")[2]
     return bool(_PAPERWORK.fullmatch(name)) and not _OF_DATA.search(name)
-
-
-def _is_wanted(location: str, tell: Callable[[Notice], None]) -> bool:
-    if (
-        is_paperwork(location)
-        and not location.endswith("/LICENSES")
-        and storage.is_folder(location)
-    ):
-        return True
-    return is_data(location.rpartition("/")[2], storage.redacted(location), tell)
 
 
 def _identity(location: str) -> str:
@@ -83,15 +85,28 @@ def _is_within(location: str, folder: str | None) -> bool:
     return folder is not None and f"{_identity(location)}/".startswith(f"{folder}/")
 
 
-def _below(
-    location: str, excluded: str | None, parents: tuple[str, ...], tell: Callable[[Notice], None]
-) -> Iterator[str]:
-    if not storage.is_folder(location):
-        yield location
-        return
-    identity = _identity(location)
-    if identity == excluded or identity in parents:  # a link may lead back up
-        return
-    for name in storage.names(location):
-        if _is_wanted(entry := storage.join(location, name), tell):
-            yield from _below(entry, excluded, (*parents, identity), tell)
+@dataclass(frozen=True)
+class _Search:
+    listing: storage.Listing
+    excluded: str | None
+    tell: Callable[[Notice], None]
+
+    def is_wanted(self, location: str) -> bool:
+        if (
+            is_paperwork(location)
+            and not location.endswith("/LICENSES")
+            and self.listing.is_folder(location)
+        ):
+            return True
+        return is_data(location.rpartition("/")[2], storage.redacted(location), self.tell)
+
+    def below(self, location: str, parents: tuple[str, ...] = ()) -> Iterator[str]:
+        if not self.listing.is_folder(location):
+            yield location
+            return
+        identity = _identity(location)
+        if identity == self.excluded or identity in parents:  # a link may lead back up
+            return
+        for name in self.listing.names(location):
+            if self.is_wanted(entry := storage.join(location, name)):
+                yield from self.below(entry, (*parents, identity))

@@ -38,7 +38,7 @@ class Span(NamedTuple):
         self, format: Format, encoding: Encoding, start: int, end: int, reading: Reading, size: int
     ) -> Iterator[Block]:
         assert format.boundary
-        with storage.reading(self.location) as file:
+        with reading.open(self.location) as file:
             start, end = (self._record_start(file, x, format.boundary) for x in (start, end))
             file.seek(start)
             stream = Stream(lambda most: file.read(max(0, min(most, end - file.tell()))))

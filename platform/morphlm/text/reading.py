@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import BinaryIO
 
+from morphlm import storage
 from morphlm.settings import InputSettings
 from morphlm.text.notices import Notice, Notices
 
@@ -17,6 +19,8 @@ class Reading:
     tell: Callable[[Notice], None] = field(default_factory=Notices)
     line_by_line: bool = False
     """For a command that answers each line. A file is then text unless the user says otherwise."""
+    open: Callable[[str], BinaryIO] = field(default_factory=lambda: storage.reading)
+    """Opens a location. A caller that has a file's size or bytes already can spare requests."""
 
     def option(self, key: str, value: str | bool = True) -> str:
         """A setting as this user would write it."""

@@ -1,0 +1,28 @@
+"""Overlapping many requests, each of which mostly waits for its server."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+THREADS = 32
+_QUEUED = 32 * THREADS  # `Executor.map` would hold a future for each of a million files
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_map(
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Generator[Result, None, None]:
+    """Yield the results in the items' order, so that an error is always that of the first."""
+    pool, queued = ThreadPoolExecutor(THREADS), deque[Future[Result]]()
+    try:
+        for item in items:
+            queued.append(pool.submit(work, item))
+            if len(queued) == _QUEUED:
+                yield queued.popleft().result()
+        while queued:
+            yield queued.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
