@@ -165,8 +165,9 @@ def make_plan(recipe: Recipe, *, train: bool = True, inputs: Inputs | None = Non
     texts = [reader.text(recipe, output, "corpus")]
     if recipe.test:
         texts.append(reader.text(recipe, output, "test"))
+        in_corpus = set(texts[0].stage.inputs["corpus"])
         for file in texts[1].files:
-            if file.fingerprint in texts[0].stage.inputs["corpus"]:
+            if file.fingerprint in in_corpus:
                 name = storage.redacted(file.location)
                 console.warn(f"{name} is both test text and part of the corpus")
     corpus = texts[0].stage

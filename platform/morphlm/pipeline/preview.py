@@ -1,6 +1,7 @@
 """What a run would do and cost. It is all a recipe and comments, and so can be run in turn."""
 
 from morphlm.pipeline.corpus_size import Sizes, sizes_of, sizes_of_the_paper
+from morphlm.pipeline.input_cache import read_only
 from morphlm.pipeline.plan import make_plan, with_origin
 from morphlm.pipeline.trials import make_sweep
 from morphlm.recipe import Layers, describe
@@ -13,6 +14,7 @@ _HEADINGS = (
 )
 
 
+@read_only()
 def preview(recipe: Recipe) -> str:
     if recipe.corpus:
         plan = make_plan(recipe)
@@ -23,6 +25,7 @@ def preview(recipe: Recipe) -> str:
     return _with_comments(recipe, notes)
 
 
+@read_only()
 def preview_sweep(layers: Layers) -> str:
     sweep = make_sweep(layers)
     sizes = {plan.statistics.key: sizes_of(plan) for plan in sweep.plans}
