@@ -59,6 +59,17 @@ def test_a_sample_is_scaled_up_to_the_corpus(plan, sentences, tmp_path, monkeypa
     assert sample.all_words == pytest.approx(40 * len(" ".join(sentences).split()), rel=0.2)
 
 
+def test_of_many_small_files_few_are_sampled(plan, sentences, tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus_sample, "_FILES_A_PART", 4)
+    (folder := tmp_path / "corpus").mkdir()
+    for n in range(200):
+        (folder / f"{n}.txt").write_text("\n".join(sentences[5 * n : 5 * n + 5]))
+    made = plan(corpus=folder)
+    sample = corpus_sample.sample_corpus(made.corpus, made.recipe)
+    assert len(sample.sentences) <= 8 * 4 * 5
+    assert sample.all_words == pytest.approx(len(" ".join(sentences[:1000]).split()), rel=0.1)
+
+
 def test_a_word_that_the_sample_missed_is_found(plan, tmp_path, monkeypatch):
     monkeypatch.setattr(corpus_sample, "BLOCK_BYTES", 100)
     (tmp_path / "a").write_text("talo\n" + "...\n" * 2000)

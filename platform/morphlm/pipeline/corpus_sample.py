@@ -1,14 +1,15 @@
 """A few megabytes from all over a corpus, and what they say of its length."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import pyarrow as pa
 
 from morphlm.arrays import running_words
 from morphlm.errors import InputError
-from morphlm.pipeline.texts import Text, as_words, reading_of
+from morphlm.pipeline.texts import Text, as_words, reading_of, with_sizes
 from morphlm.settings import Recipe
 from morphlm.text.blocks import text_of
 from morphlm.text.normalization import Normalizer
@@ -18,7 +19,10 @@ from morphlm.text.selection import Selection
 from morphlm.text.source import BLOCK_BYTES
 
 _PARTS = 8
+_FILES_A_PART = 32  # each is a request, and a part may have thousands
 _EVERY_NTH_BLOCK = 64  # of a compressed file, which has to be read through to learn its length
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -31,10 +35,12 @@ class Sample:
 
 def sample_corpus(corpus: Text, recipe: Recipe, parts: int = _PARTS) -> Sample:
     """The corpus must have a word. Duplicates cannot be seen in a sample, and are counted."""
-    reading, taken = reading_of(recipe, "corpus", corpus.tell), []
+    reading = with_sizes(reading_of(recipe, "corpus", corpus.tell), corpus.files)
+    lengths = {file.location: file.size for file in corpus.files}
+    taken = []
     select = Selection(Normalizer(recipe.normalize), reading.settings)
     sentences = words = 0.0
-    for span, weight in _spans(corpus, reading, parts):
+    for span, weight in _spans(lengths, reading, parts):
         own: list[pa.Array] = []
         read = passed = 0
         for number, block in enumerate(as_words(span.read(reading), recipe, "corpus")):
@@ -54,15 +60,36 @@ def sample_corpus(corpus: Text, recipe: Recipe, parts: int = _PARTS) -> Sample:
     return Sample(pa.concat_arrays(taken), sentences, words)
 
 
-def _spans(corpus: Text, reading: Reading, count: int) -> Iterator[tuple[Span, float]]:
-    """Those of the parts at `count` evenly spaced bytes, and how many like it each stands for."""
-    lengths = {file.location: file.size for file in corpus.files}
-    parts = divide(list(lengths.items()), BLOCK_BYTES, reading)
-    stride, end = sum(lengths.values()) / count, 0
-    for part in parts:
-        ranges = (span.byte_range or (0, lengths[span.location]) for span in part)
-        start, end = end, end + sum(stop - first for first, stop in ranges)
-        if len(parts) <= count:
-            yield from ((span, 1.0) for span in part)
-        elif hits := math.floor(end / stride + 0.5) - math.floor(start / stride + 0.5):
-            yield from ((span, hits * stride / (end - start)) for span in part)
+def _spans(lengths: dict[str, int], reading: Reading, count: int) -> Iterator[tuple[Span, float]]:
+    """Choose spans at about `count` evenly spaced places, and say how many each stands for.
+
+    Files are chosen before any is divided, since dividing a file opens it.
+    """
+
+    def length_of(spans: list[Span]) -> int:
+        ranges = (span.byte_range or (0, lengths[span.location]) for span in spans)
+        return sum(stop - first for first, stop in ranges)
+
+    uncut = [(location, min(length, BLOCK_BYTES)) for location, length in lengths.items()]
+    groups = divide(uncut, BLOCK_BYTES, reading)
+    for group, places, of_group in _evenly(groups, list(map(length_of, groups)), count):
+        parts = divide([(x.location, lengths[x.location]) for x in group], BLOCK_BYTES, reading)
+        for part, own, of_part in _evenly(parts, list(map(length_of, parts)), places):
+            sizes = [length_of([span]) for span in part]
+            for span, _, of_span in _evenly(part, sizes, own * _FILES_A_PART):
+                yield span, of_group * of_part * of_span
+
+
+def _evenly(items: Sequence[T], sizes: list[int], count: int) -> Iterator[tuple[T, int, float]]:
+    """Yield the items at `count` evenly spaced bytes, or all if they are no more than that.
+
+    Each comes with its share of `count`, and with how many like it it stands for.
+    """
+    stride, end = max(1, sum(sizes)) / count, 0
+    for item, size in zip(items, sizes, strict=True):
+        start, end = end, end + size
+        hits = math.floor(end / stride + 0.5) - math.floor(start / stride + 0.5)
+        if len(items) <= count:
+            yield item, max(1, hits), 1.0
+        elif hits:
+            yield item, hits, hits * stride / size
