@@ -74,7 +74,7 @@ class OnS3(InBucket):
         self._fs.loop.call_soon_threadsafe(body.close)
 
     def do(self, done: str, call: Callable[[], T]) -> T:
-        from botocore.exceptions import NoCredentialsError
+        from botocore.exceptions import NoCredentialsError  # type: ignore[import-untyped]
 
         try:
             return super().do(done, call)
