@@ -38,6 +38,13 @@ def test_a_fault_in_any_file_shows_before_ray_starts_and_names_the_key(plan, tmp
     assert plan(corpus=tmp_path / "c.zip", corpus_input={"column": 2}).corpus.files
 
 
+def test_how_a_bad_file_was_read_is_said_before_its_error(plan, tmp_path, capsys):
+    (tmp_path / "a.csv").write_text(table(SENTENCES) + "5\n")
+    with pytest.raises(InputError, match=r"a\.csv:6: has 1 cell"):
+        plan(corpus=tmp_path / "a.csv")
+    assert "a.csv: read as csv (commas, column `text`)" in capsys.readouterr().err
+
+
 def test_paragraphs_are_warned_of_once_and_before_ray_starts(plan, tmp_path, capsys):
     (tmp_path / "a").write_text(" ".join(SENTENCES * 3))
     plan(corpus=tmp_path / "a")

@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import islice
 
 from morphlm import console, storage
+from morphlm.errors import InputError
 from morphlm.pipeline.input_cache import Detected, InputCache, Known
 from morphlm.pipeline.stages import REVISIONS, InputFile
 from morphlm.text.documents import documents
@@ -40,12 +41,12 @@ def scan_files(
     def scan(location: str) -> Known:
         facts, known = found[location], cached[location]
         with closing(storage.Scan(location, facts)) as file:
-            detected = _detect(location, file, reading, location in tried)
+            detected = _detect(location, file, reading, location in tried, missing[location])
             fingerprint = known.fingerprint if known else file.fingerprint(check)
         others = known.detected if known else {}
         return Known(facts.size, facts.version, fingerprint, others | {settings: detected})
 
-    missing = dict.fromkeys(location for location in found if not is_complete(location))
+    missing = {location: list[Notice]() for location in found if not is_complete(location)}
     scanned, said = storage.thread_map(scan, missing), time.monotonic()
     files, formats = list[InputFile](), list[str]()
     try:
@@ -60,6 +61,10 @@ def scan_files(
             if time.monotonic() - said > console.SECONDS_BETWEEN_LINES:
                 said = time.monotonic()
                 console.note(f"fingerprinted {len(files):,} of {len(found):,} files")
+    except InputError:
+        for notice in missing[location]:  # how the bad file was read may explain its error
+            reading.tell(notice)
+        raise
     finally:
         has_ended.set()
         scanned.close()
@@ -72,9 +77,11 @@ def _digest(reading: Reading) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _detect(location: str, file: storage.Scan, reading: Reading, reads: bool) -> Detected:
+def _detect(
+    location: str, file: storage.Scan, reading: Reading, reads: bool, notices: list[Notice]
+) -> Detected:
     """Find the format of the file's first document. Most faults show in the first block."""
-    formats, notices = [], list[Notice]()
+    formats = []
     reading = replace(reading, tell=notices.append, open=lambda _: file.open())
     for document in islice(documents(location, reading, _TRIED_BYTES), _MEMBERS_TRIED):
         formats.append(document.format.name)
