@@ -3,10 +3,10 @@ import json
 import pytest
 import torch
 
-from morphlm.benchmark.stock_bert import padded
+from morphlm.benchmark.stock import padded
 from morphlm.training.objective import Batch
 from tests.support import assert_one_error, morphlm
-from tests.training.support import DEVICES, NEEDS_GPU
+from tests.training.support import DEVICES, NEEDS_REAL_GPU, compile_with, no_compiler
 
 QUICK = ["--steps=1", "--vocabulary=300"]
 
@@ -27,15 +27,19 @@ def test_it_times_each_model_beside_its_baseline(cli, device):
     assert causal["flop_per_second"] == pytest.approx(
         6 * causal["parameters"] * causal["tokens_per_second"]
     )
-    assert masked["stock_tokens_per_second"] > 0
+    assert [x["stock_model"] for x in (causal, masked)] == ["GPT2LMHeadModel", "BertForMaskedLM"]
+    assert min(x["stock_tokens_per_second"] for x in (causal, masked)) > 0
+    assert (causal["path"], causal["plain_seconds_per_step"]) == ("the plain path", None)
     assert bool(masked["peak_gpu_bytes"]) == (device == "cuda")
 
 
 def test_it_needs_neither_ray_nor_mlflow():
-    done = morphlm("benchmark", "demo", "models=transformer_xl", *QUICK, python=["-Ximporttime"])
+    options = ["models=transformer_xl", "device=cpu", "--no-stock", "--profile", *QUICK]
+    done = morphlm("benchmark", "demo", *options, python=["-Ximporttime"])
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, imported & {"torch", "ray", "mlflow"}) == (0, {"torch"})
     assert "of the matrix-multiply rate" in done.stdout
+    assert "%  aten::mm" in done.stdout
 
 
 def test_the_baseline_gets_the_same_sentences_and_masks():
@@ -53,16 +57,24 @@ def test_bad_input_is_one_error(cli, tmp_path, monkeypatch):
     assert_one_error(cli("benchmark", "paper"), "no GPU")
 
 
-def test_compiling_without_a_compiler_is_one_error(cli, tmp_path, monkeypatch):
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
-    with torch._inductor.config.patch({"cpp.cxx": (str(tmp_path / "missing"),)}):  # as CXX does
-        done = cli("benchmark", "demo", "train.compile=true", *QUICK)
+def test_compiling_without_a_compiler_is_one_error(cli):
+    with no_compiler():
+        done = cli("benchmark", "demo", "device=cpu", "train.compile=true", *QUICK)
     assert_one_error(done, "could not be compiled", "train.compile=false")
 
 
-@NEEDS_GPU
+def test_it_times_the_fast_path_beside_the_plain(cli, monkeypatch):
+    compile_with(monkeypatch, "eager")
+    options = ["models=lstm", "device=cpu", "train.compile=true", "--json", *QUICK]
+    speed = json.loads(cli("benchmark", "demo", *options).stdout)
+    assert speed["path"] == "the fast path (compiled)"
+    assert 0 < speed["plain_seconds_per_step"] != speed["seconds_per_step"]
+
+
+@NEEDS_REAL_GPU
 def test_a_batch_too_large_for_the_gpu_is_one_error_whose_remedy_works(cli):
     large = ["benchmark", "paper", "models=transformer_xl", "train.rows=1024", *QUICK]
+    large += ["train.compile=false", "--no-stock"]
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction(6e9 / torch.cuda.mem_get_info()[1])
     try:

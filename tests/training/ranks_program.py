@@ -6,14 +6,16 @@ import time
 from itertools import islice
 from pathlib import Path
 
+import pytest
 import torch
 import torch.distributed as dist
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 from morphlm.training import worker
+from morphlm.training.fast_step import FastStepper
 from morphlm.training.ranks import Ranks
 from tests.support import random_sentences, tokens_of
-from tests.training.support import TOKENS, stepper_and_feed
+from tests.training.support import TOKENS, stepper_and_feed, without_compiling
 
 ROWS = 4  # three ranks get two, two and none
 
@@ -57,8 +59,15 @@ def train(ranks, folder):
     real = time.monotonic
     time.monotonic = lambda: real() * (1 + 2 * ranks.rank)
 
+    if task.settings.train.compile is True:
+        without_compiling(patch := pytest.MonkeyPatch())
+        if ranks.rank == 1 and "faulty" in task.folder:
+            patch.setattr(FastStepper, "update", lambda *_: None)
+
     def report(point):
-        if point["step"] == pause_at:
+        if isinstance(point, str):
+            Path(f"{task.folder}.warning").write_text(point)
+        elif point["step"] == pause_at:
             Path(folder, "paused").touch()
             time.sleep(300)
 

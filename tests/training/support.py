@@ -1,12 +1,15 @@
 """What the tests of training share."""
 
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import pytest
 import torch
 
+from morphlm.models import fusion
 from morphlm.models.weights import read_tensors
-from morphlm.training import worker
+from morphlm.training import fast_path, worker
 from morphlm.training.feed import Feed
 from morphlm.training.ranks import Ranks
 from morphlm.training.step import Stepper
@@ -14,6 +17,10 @@ from tests.support import random_sentences, tiny_network, tiny_settings, tokens_
 
 MODELS = pytest.mark.parametrize("model", ["transformer_xl", "bert", "lstm"])
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+NEEDS_REAL_GPU = pytest.mark.skipif(
+    not (torch.version.cuda and torch.cuda.is_available()),
+    reason="needs a GPU and CUDA's own libraries",
+)
 DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
 TOKENS = tokens_of(random_sentences([21, 2, 9, 14, 1, 20, 17] * 3))
 
@@ -30,6 +37,41 @@ def train(task, stop_at=None, device="cpu", on_point=lambda point: None):
                 raise KeyboardInterrupt
 
     return worker.train(task, Ranks(device=torch.device(device)), report), news
+
+
+def compile_with(monkeypatch, backend):
+    """Put one of Dynamo's quick backends in Inductor's place. The list gets each graph."""
+    real, graphs = torch._dynamo.lookup_backend(backend), []
+
+    def counting(graph, inputs):
+        graphs.append(graph)
+        return real(graph, inputs)
+
+    compiled = cache(lambda f: torch.compile(f, backend=counting, fullgraph=True, dynamic=False))
+    for module in (fusion, fast_path):
+        monkeypatch.setattr(module, "compiled", compiled)
+    return graphs
+
+
+@contextmanager
+def no_compiler():
+    from torch._inductor.utils import fresh_cache
+
+    with fresh_cache(), torch._inductor.config.patch({"cpp.cxx": ("/missing/c++",)}):  # as CXX does
+        yield
+
+
+def without_compiling(monkeypatch, graphs=False):
+    """Keep all of the fast path but the compiler, which is slow to start, and a GPU's graphs."""
+    for module in (fusion, fast_path):
+        monkeypatch.setattr(module, "compiled", lambda function: function)
+    monkeypatch.setattr(fast_path, "has_graphs", lambda device: graphs)
+
+
+def losses(news):
+    """Of a training that gave no warning."""
+    assert [item for item in news if isinstance(item, str)] == []
+    return [point["train_loss"] for point in news]
 
 
 def checkpoints(task):

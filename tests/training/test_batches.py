@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from morphlm.subwords.tokens import END, MASK, PAD, START
+from morphlm.training.masks import mask_rows
 from morphlm.training.packing import best_fit, cut_long_sentences
 from morphlm.training.ranks import Ranks
 from morphlm.training.worker import objective_for
@@ -105,3 +106,24 @@ def test_best_fit_overfills_no_row_and_opens_none_needlessly(sizes):
         fitting = [used for used in filled.values() if used + size <= 12]
         assert filled[row] == max(fitting, default=0)
         filled[row] += size
+
+
+@pytest.mark.parametrize("seed", [0, 7, 2**40 + 3])
+@pytest.mark.parametrize("rate", [0.01, 0.4, 0.99])
+def test_a_rows_masks_are_those_of_its_own_numpy_generator(seed, rate):
+    rows = [np.array([START, *s, END, START, 9, END]) for s in random_sentences([1, 2, 30, 300])]
+    ids, offsets = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+    targets = mask_rows(ids, offsets, 11, seed, 2, rate, 34_519)
+    for number, row in enumerate(rows):
+        generator = np.random.default_rng([seed, 2, 11 + number + 1])
+        slots = np.flatnonzero((row != START) & (row != END))
+        count = max(1, int(rate * len(slots) + generator.random()))
+        chosen = generator.choice(slots, count, replace=False)
+        fates, others = generator.random(count), generator.integers(5, 34_519, count)
+        own = slice(*offsets[number : number + 2])
+        assert (
+            targets[own].tolist()
+            == np.where(np.isin(np.arange(len(row)), chosen), row, PAD).tolist()
+        )
+        row[chosen] = np.select([fates < 0.8, fates < 0.9], [MASK, others], row[chosen])
+        assert ids[own].tolist() == row.tolist()

@@ -84,6 +84,34 @@ def test_resuming_with_another_number_of_ranks_reads_the_same_batches(make_task)
     assert_same_weights(moved, unbroken, atol=1e-4)
 
 
+@pytest.mark.parametrize(("model", "size"), [("transformer_xl", 2), ("bert", 3)])
+def test_ranks_on_the_fast_path_end_as_one_on_the_plain(make_task, model, size):
+    settings = {"network": {"dropout": 0}, "precision": "float32", "steps": 12, "log_every": 1}
+    settings |= {"context": "stream", "rows": 4 if size == 3 else 5}  # a rank with less, or none
+    plain = make_task(model, "a", **settings)
+    fast = make_task(model, "b", compile=True, rows_at_once=2, **settings)
+    train(plain)
+    train_on(size, fast)
+    assert not Path(f"{fast.folder}.warning").exists()
+    expected, actual = ([p["train_loss"] for p in read_curve(t.folder)] for t in (plain, fast))
+    assert actual == pytest.approx(expected, abs=1e-4)
+    assert_same_weights(fast, plain, atol=1e-4)
+
+
+def test_a_fault_on_one_rank_sends_all_to_the_plain_path(make_task):
+    plain, faulty = (
+        make_task("lstm", "a", steps=6),
+        make_task("lstm", "faulty", steps=6, compile=True),
+    )
+    train_on(2, plain)
+    train_on(2, faulty)
+    assert (
+        "failed its self-check (at step 1, the update"
+        in Path(f"{faulty.folder}.warning").read_text()
+    )
+    assert_same_weights(faulty, plain)
+
+
 def test_ranks_whose_clocks_disagree_save_and_stop_together(make_task):
     task = make_task(
         "transformer_xl", "a", minutes=0.015, checkpoint_minutes=0.002, checkpoint_every=10**6

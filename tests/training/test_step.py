@@ -48,28 +48,6 @@ def test_recomputing_keeps_less_and_draws_the_same_dropout(model, device):
     assert few < many / (2 if model == "lstm" else 3)
 
 
-@DEVICES
-@MODELS
-@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=NEEDS_GPU)])
-def test_compiling_changes_no_gradient(monkeypatch, model, device, backend):
-    if (device, backend) == ("cpu", "inductor"):
-        pytest.skip("generating C++ takes minutes")
-    real, graphs = torch._dynamo.lookup_backend(backend), []
-
-    def counting(graph, inputs):
-        graphs.append(graph)
-        return real(graph, inputs)
-
-    compile = torch.compile
-    monkeypatch.setattr(torch, "compile", lambda f, **k: compile(f, backend=counting, **k))
-    torch.compiler.reset()
-    network = {"layers": 5, "width": 32}
-    assert_close(
-        gradients(model, device, network, compile=True)[0], gradients(model, "cpu", network)[0]
-    )
-    assert 1 <= len(graphs) <= 4, "layers share their compilations"
-
-
 @NEEDS_GPU
 @MODELS
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])

@@ -4,11 +4,13 @@ import ctypes
 import platform
 import statistics
 import time
+from collections import Counter
 from collections.abc import Callable
 
 import torch
 
 _MATRIX_SIZES = {"cpu": (1024, 2048), "cuda": (4096, 8192)}
+_PROFILED = 15
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -35,6 +37,20 @@ def seconds_for(work: Callable[[], object], device: torch.device) -> float:
     start = now()
     work()
     return now() - start
+
+
+def profile_of(work: Callable[[], object], device: torch.device) -> dict[str, float]:
+    """The share of the time of each of the longest kernels on a GPU, or operators on a CPU."""
+    with torch.profiler.profile() as profiler:
+        seconds_for(work, device)
+    times: Counter[str] = Counter()
+    for event in profiler.key_averages():
+        if device.type != "cuda":
+            name = "compiled kernels" if "CompiledFxGraph" in event.key else event.key
+            times[name] += event.self_cpu_time_total
+        elif event.device_type.name == "CUDA" and not event.is_user_annotation:
+            times[event.key[:80]] += event.self_device_time_total
+    return {name: time / times.total() for name, time in times.most_common(_PROFILED) if time}
 
 
 def matmul_rate(dtype: torch.dtype, device: torch.device) -> float:

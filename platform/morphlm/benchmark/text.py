@@ -9,8 +9,6 @@ from morphlm.subwords.markings import SPECIAL_TOKENS
 from morphlm.subwords.tokens import Tokens
 from morphlm.text.lines import read_blocks
 
-PAPERS_VOCABULARY = 34_519
-
 # Log-normal with a mean of 20 tokens, as in the paper's test text: 12.3 words of 1.6 subwords.
 _LOG_MEAN, _LOG_SPREAD = 2.8, 0.6
 

@@ -1,27 +1,33 @@
 """Whole training steps of one network: data, forward and backward passes, and the optimiser."""
 
-from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass
-from itertools import count
+import time
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from itertools import count, starmap
 
 import torch
 
+from morphlm import console
 from morphlm.arrays import Array
 from morphlm.benchmark import machine
 from morphlm.benchmark.text import made_up_tokens
 from morphlm.models.catalog import network_class
-from morphlm.settings import BertSettings, Context, ModelName, NetworkSettings
+from morphlm.settings import Context, ModelName, NetworkSettings, TransformerSettings
 from morphlm.subwords.tokens import PAD, Tokens
-from morphlm.training.feed import Feed, prefetched
+from morphlm.training import fast_path
+from morphlm.training.candidates import Sampler
+from morphlm.training.estimates import Corpus
+from morphlm.training.feed import prefetched
 from morphlm.training.meter import Meter
 from morphlm.training.objective import Objective
+from morphlm.training.precision import choose_dtype
 from morphlm.training.ranks import Ranks
 from morphlm.training.step import Stepper
 from morphlm.training.worker import objective_for, sampler_for, target_counts
 
 _WARM_UP_STEPS = {"cpu": 2, "cuda": 5}
 _LONGEST_ROW = 512
+_PAPERS_TOKENS, _PAPERS_SENTENCES = 230_000_000, 11_700_000  # what `auto` takes an epoch to be
 
 
 @dataclass(frozen=True)
@@ -35,8 +41,42 @@ class Speed:
     flop_per_second: float
     matmul_flop_per_second: float
     peak_gpu_bytes: int | None
-    stock_tokens_per_second: float | None
-    """For BERT, `BertForMaskedLM`'s on the same sentences and masks."""
+    path: str
+    plain_seconds_per_step: float | None
+    """If the other figures are the fast path's, which took `start_seconds` to make and prove."""
+    start_seconds: float | None
+    profile: dict[str, float] | None
+    stock_model: str | None = None
+    stock_tokens_per_second: float | None = None
+    """The stock model's, on the same tokens."""
+
+
+class _Run:
+    """Steps on one path, and the time and the tokens of those that were timed."""
+
+    def __init__(self, path: fast_path.Path, tokens: Tokens, sampler: Sampler | None) -> None:
+        self.path, self._sampler, self._device = path, sampler, path.stepper.ranks.device
+        self._portions, self._numbers = prefetched(path.feed.training(tokens, 0, 0, 0)), count()
+        self._memory: torch.Tensor | None = None
+        self.meter, self.seconds = Meter(path.stepper.network, path.stepper.ranks), 0.0
+        self.take(_WARM_UP_STEPS[self._device.type])
+        self.meter.reset()
+
+    def take(self, steps: int) -> None:
+        for _ in range(steps):
+            number, portion = next(self._numbers), next(self._portions)
+            candidates = self._sampler.draw(number) if self._sampler else None
+            # A rate that keeps the weights near their start, whatever the recipe's warm-up.
+            loss, self._memory = self.path.stepper.step(
+                number, portion, self._memory, 1e-5, candidates
+            )
+            self.meter.add(loss, portion, len(candidates.ids_C) if candidates else None)
+
+    def time(self, steps: int) -> None:
+        self.seconds += machine.seconds_for(lambda: self.take(steps), self._device)
+
+    def close(self) -> None:
+        self._portions.close()
 
 
 @dataclass(frozen=True)
@@ -45,78 +85,89 @@ class Benchmark:
     lengths: Array
     steps: int
     device: torch.device
+    times_stock: bool = True
+    profiles: bool = False
 
     def run(self, model: ModelName, settings: NetworkSettings, context: Context) -> Speed:
-        device, train = self.device, settings.train
         machine.keep_freed_memory()
+        if settings.train.compile is True:  # a training would go on without, but it is the subject
+            fast_path.try_compiler(self.device)
         torch.manual_seed(0)
-        with device:
+        with self.device:
             network = network_class(model).create(settings, self.vocabulary_size, context)
-        objective, ranks = objective_for(network, settings), Ranks(device=device)
+        objective = objective_for(network, settings)
         row = max(_LONGEST_ROW, getattr(settings, "segment", 0))
-        size = (self.steps + self._warm_up + 1) * train.rows * row
+        size = (self.steps + _WARM_UP_STEPS[self.device.type] + 1) * settings.train.rows * row
         tokens = made_up_tokens(self.lengths, self.vocabulary_size, size)
-        sampler = sampler_for(target_counts(tokens, network), train, 0)
-        stepper, meter = Stepper(objective, train, 0, ranks), Meter(network, ranks)
-        before = machine.matmul_rate(stepper.dtype, device)
+        speed, compiled = self._ours(model, objective, settings, tokens)
+        if not (self.times_stock and isinstance(settings, TransformerSettings)):
+            return speed
+        fast_path.release_memory()
+        name, rate = self._stock(objective, settings, tokens, compiled)
+        return replace(speed, stock_model=name, stock_tokens_per_second=rate)
 
-        feed, numbers, memory = Feed(objective, train, ranks), count(), None
-        with closing(prefetched(feed.training(tokens, 0, 0, 0))) as portions:
-
-            def step() -> None:
-                nonlocal memory
-                number, portion = next(numbers), next(portions)
-                candidates = sampler.draw(number) if sampler else None
-                # A rate that keeps the weights near their start, whatever the recipe's warm-up.
-                loss, memory = stepper.step(number, portion, memory, 1e-5, candidates)
-                meter.add(loss, portion, len(candidates.ids_C) if candidates else None)
-
-            seconds = self._time(step, meter.reset)
-        peak = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else None
-        # A shared machine's speed drifts, so its rate is taken on both sides of the steps.
-        rate = (before + machine.matmul_rate(stepper.dtype, device)) / 2
-        is_bert = isinstance(settings, BertSettings)
-        return Speed(
+    def _ours(
+        self, model: ModelName, objective: Objective, settings: NetworkSettings, tokens: Tokens
+    ) -> tuple[Speed, bool]:
+        """On a CPU, whose speed drifts, the paths take turns. A GPU may not hold both at once."""
+        device, network, on_gpu = self.device, objective.network, self.device.type == "cuda"
+        sampler = sampler_for(target_counts(tokens, network), settings.train, 0)
+        stepper = Stepper(objective, settings.train, 0, Ranks(device=device))
+        before, start = machine.matmul_rate(stepper.dtype, device), None
+        corpus = Corpus(self.vocabulary_size, _PAPERS_TOKENS, _PAPERS_SENTENCES)
+        with ExitStack() as stack:
+            path = fast_path.plain_path(stepper)
+            ours = plain = stack.enter_context(closing(_Run(path, tokens, sampler)))
+            peak = self._time_on_gpu(plain) if on_gpu else None
+            if fast_path.is_wanted(settings, corpus, device):
+                began = time.monotonic()
+                path = fast_path.choose_path(stepper, settings, tokens, sampler, console.warn)
+                if path.stepper is not stepper:
+                    start = time.monotonic() - began
+                    ours = stack.enter_context(closing(_Run(path, tokens, sampler)))
+                    peak = self._time_on_gpu(ours) if on_gpu else None
+            for _ in range(0 if on_gpu else self.steps):
+                for run in dict.fromkeys([plain, ours]):
+                    run.time(1)
+            tokens_read, flop = ours.meter.tokens, ours.meter.flop
+            profile = machine.profile_of(lambda: ours.take(3), device) if self.profiles else None
+        speed = Speed(
             model=model,
             device=machine.name_of(device),
             precision=str(stepper.dtype).removeprefix("torch."),
             parameters=sum(parameter.numel() for parameter in network.parameters()),
-            seconds_per_step=seconds / self.steps,
-            tokens_per_second=meter.tokens / seconds,
-            flop_per_second=meter.flop / seconds,
-            matmul_flop_per_second=rate,
+            seconds_per_step=ours.seconds / self.steps,
+            tokens_per_second=tokens_read / ours.seconds,
+            flop_per_second=flop / ours.seconds,
+            # A shared machine's speed drifts, so its rate is taken on both sides of the steps.
+            matmul_flop_per_second=(before + machine.matmul_rate(stepper.dtype, device)) / 2,
             peak_gpu_bytes=peak,
-            stock_tokens_per_second=(
-                self._stock_bert(objective, settings, tokens, stepper.dtype) if is_bert else None
-            ),
+            path=path.name,
+            plain_seconds_per_step=None if ours is plain else plain.seconds / self.steps,
+            start_seconds=start,
+            profile=profile,
         )
+        return speed, path.compiled
 
-    @property
-    def _warm_up(self) -> int:
-        return _WARM_UP_STEPS[self.device.type]
+    def _time_on_gpu(self, run: _Run) -> int:
+        """Return the peak of memory. What a CUDA graph works in counts only as reserved."""
+        torch.cuda.reset_peak_memory_stats(self.device)
+        run.time(self.steps)
+        held = torch.cuda.memory_reserved(self.device) if run.path.captured else 0
+        return max(held, torch.cuda.max_memory_allocated(self.device))
 
-    def _time(
-        self, step: Callable[[], object], on_start: Callable[[], None] = lambda: None
-    ) -> float:
-        def repeat(times: int) -> float:
-            return machine.seconds_for(lambda: [step() for _ in range(times)], self.device)
+    def _stock(
+        self, objective: Objective, settings: NetworkSettings, tokens: Tokens, compiles: bool
+    ) -> tuple[str, float]:
+        from morphlm.benchmark.stock import StockModel  # transformers loads slowly
 
-        repeat(self._warm_up)
-        if self.device.type == "cuda":
-            torch.cuda.reset_peak_memory_stats(self.device)
-        on_start()
-        return repeat(self.steps)
-
-    def _stock_bert(
-        self, objective: Objective, settings: NetworkSettings, tokens: Tokens, dtype: torch.dtype
-    ) -> float:
-        from morphlm.benchmark.stock_bert import StockBert, padded  # transformers loads slowly
-        from morphlm.models.bert import Bert
-
-        assert isinstance(objective.network, Bert)
-        with self.device:
-            stock = StockBert(objective.network.config, settings.train, dtype, self.device)
-        epoch, rows = objective.training_epoch(tokens, 0, 0), range(settings.train.rows)
-        batches = [padded(epoch.batch(step, rows)) for step in range(self._warm_up + self.steps)]
-        real = sum(int((ids != PAD).sum()) for ids, _ in batches[self._warm_up :])
-        return real / self._time(lambda: stock.step(*batches.pop(0)))
+        train, warm_up = settings.train, _WARM_UP_STEPS[self.device.type]
+        dtype = choose_dtype(train.precision, self.device)
+        stock = StockModel(objective.network, train.clip, dtype, self.device, compiles)
+        epoch, rows = objective.training_epoch(tokens, 0, 0), range(train.rows)
+        batches = [stock.inputs(epoch.batch(step, rows)) for step in range(warm_up + self.steps)]
+        for batch in batches if compiles else batches[:warm_up]:  # any new shape may recompile
+            stock.step(*batch)
+        timed = batches[warm_up:]
+        seconds = machine.seconds_for(lambda: list(starmap(stock.step, timed)), self.device)
+        return stock.name, sum(int((ids != PAD).sum()) for ids, _ in timed) / seconds

@@ -63,7 +63,7 @@ def check_collectives(backend: str, size: int) -> str:
     """Sum a tensor over one process for each device. They are killed if they hang."""
     with tempfile.TemporaryDirectory(prefix="morphlm-") as folder:
         meeting = Path(folder, "meeting").as_uri()
-        group = start_processes(_sum, (backend, size, meeting), size, join=False)  # type: ignore[no-untyped-call]
+        group = start_processes(_sum, (backend, size, meeting), size, join=False)
         deadline = time.monotonic() + _COLLECTIVE_SECONDS
         try:
             while not group.join(timeout=1):
@@ -72,7 +72,7 @@ def check_collectives(backend: str, size: int) -> str:
                         f"a sum over {size} GPUs did not end in {_COLLECTIVE_SECONDS} s. Run with "
                         "NCCL_DEBUG=INFO, and try NCCL_P2P_DISABLE=1"
                     )
-        except torch.multiprocessing.ProcessRaisedException as error:  # type: ignore[attr-defined]
+        except torch.multiprocessing.ProcessRaisedException as error:
             raise Failed(str(error).strip().rpartition("\n")[2]) from None
         finally:
             for process in group.processes:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from morphlm.arrays import Array
-from morphlm.benchmark.text import PAPERS_VOCABULARY, made_up_tokens, sentence_lengths
+from morphlm.benchmark.text import made_up_tokens, sentence_lengths
 from morphlm.check.findings import Failed
 from morphlm.models.catalog import network_class
 from morphlm.models.fusion import Mode, running
@@ -17,6 +17,7 @@ from morphlm.models.precision import ieee_float32
 from morphlm.scoring import likelihood, pseudo_likelihood
 from morphlm.settings import Context, ModelName, NetworkSettings
 from morphlm.subwords.tokens import Tokens
+from morphlm.training.estimates import PAPERS_VOCABULARY
 from morphlm.training.fast_path import plain_path, proven_path
 from morphlm.training.limits import explained_limits
 from morphlm.training.ranks import Ranks
@@ -61,7 +62,7 @@ class NetworkChecks:
         return f"{len(given.portions)} steps in {precision} agree with float32 on the CPU"
 
     def scores(self) -> str:
-        """Compare each token's score. The CPU scores each sentence alone, the device all at once."""
+        """Compare each token's score. The CPU takes a sentence at a time, the device them all."""
         network = self._network(self._small(), _SMALL_VOCABULARY).eval()
         alone = [made_up_tokens(np.array([n]), _SMALL_VOCABULARY, 1) for n in _SCORED_LENGTHS]
         ids = np.concatenate([sentence.ids for sentence in alone])
@@ -73,7 +74,7 @@ class NetworkChecks:
         return f"{len(expected)} log-probabilities are within {error:.0e} of the CPU's"
 
     def full_size(self, compiles: bool, captures: bool) -> str:
-        """Take steps of the recipe's own size, through the fast path if either part is asked for."""
+        """Take steps of the recipe's own size, on the fast path if either part is asked for."""
         settings = self.settings
         with self.device:
             network = self._network(settings, PAPERS_VOCABULARY)

@@ -10,22 +10,25 @@ import typer
 from morphlm import console
 from morphlm.cli.experiments import Overrides, RecipeName, read_recipe
 from morphlm.cli.streams import write_lines
+from morphlm.training.estimates import PAPERS_VOCABULARY
 
 if TYPE_CHECKING:
     from morphlm.benchmark.training import Speed
-
-_PAPERS_VOCABULARY = 34_519
 
 
 def benchmark(
     recipe: RecipeName,
     overrides: Overrides = None,
     steps: Annotated[int, typer.Option(min=1, help="Steps to time, after warming up.")] = 10,
-    vocabulary: Annotated[int, typer.Option(min=16, help="Its size.")] = _PAPERS_VOCABULARY,
+    vocabulary: Annotated[int, typer.Option(min=16, help="Its size.")] = PAPERS_VOCABULARY,
     lengths: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="Segmented text, whose sentence lengths are used."),
     ] = None,
+    stock: Annotated[bool, typer.Option(help="Also time transformers' BERT or GPT-2.")] = True,
+    profile: Annotated[
+        bool, typer.Option("--profile", help="List where a step's time goes.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON a model.")] = False,
 ) -> None:
     """Time training steps on this machine's CPU or GPU, without Ray, MLflow or a corpus."""
@@ -38,7 +41,7 @@ def benchmark(
     from morphlm.models.devices import choose_device
     from morphlm.training.limits import explained_limits
 
-    bench = Benchmark(vocabulary, sizes, steps, choose_device(settings.device))
+    bench = Benchmark(vocabulary, sizes, steps, choose_device(settings.device), stock, profile)
     for model in settings.models:
         with console.progress(f"time {model}"), explained_limits(model):
             network = settings.network(model, settings.markings[0])
@@ -56,6 +59,14 @@ def _lines(speed: "Speed") -> Iterator[str]:
     )
     if speed.peak_gpu_bytes:
         yield f"  {speed.peak_gpu_bytes / 1e9:.1f} GB of tensors at the peak"
+    yield f"  on {speed.path}"
+    if plain := speed.plain_seconds_per_step:
+        yield (
+            f"  {plain / speed.seconds_per_step:.2f}x the plain path ({plain:.3g} s a step), after "
+            f"{speed.start_seconds:.0f} s of compiling and checking"
+        )
     if stock := speed.stock_tokens_per_second:
         ratio = speed.tokens_per_second / stock
-        yield f"  {ratio:.1f}x the stock, padded BertForMaskedLM ({stock:,.0f} tokens/s)"
+        yield f"  {ratio:.1f}x transformers' {speed.stock_model} ({stock:,.0f} tokens/s)"
+    for name, share in (speed.profile or {}).items():
+        yield f"  {share:6.1%}  {name}"

@@ -23,7 +23,7 @@ R = TypeVar("R")
 ALIGNMENT = 8
 """Tensor cores' fast kernels need each size of a 16-bit product to be a multiple of this."""
 
-# From torch 2.10 on, this fusion can leave a large layer norm's gradient unwritten (pytorch#193061).
+# In torch 2.10 to 2.13, this fusion can leave the gradient of a large layer norm unwritten.
 _INDUCTOR_OPTIONS: dict[str, Any] = {"triton.mix_order_reduction": False}
 
 

@@ -14,13 +14,14 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from morphlm.models.dropout import dropout, effective_rate
-from morphlm.models.fusion import current, padded, region
+from morphlm.models.fusion import ALIGNMENT, current, padded, region
 from morphlm.models.network import CausalNetwork
 from morphlm.models.prefix_tree import PrefixTree
 from morphlm.models.tree_reader import read_tree
 from morphlm.settings import Activation, Context, Norm, TransformerXLSettings
 
 MODEL_TYPE = "morphlm_transformer_xl"
+_CPU_VECTOR = 32  # 16-bit numbers in an AVX-512 register and an AMX row: no kernel needs a tail
 
 
 @dataclass(frozen=True)
@@ -236,7 +237,8 @@ class TransformerXL(CausalNetwork):
             torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x_BTD.dtype
         )
         mask_BTK = torch.where(self._blocked(positions_BT, K, filled), -math.inf, 0).to(dtype)
-        return x_BTD, padded(self._drop(self.encode_distances(K)), 0), mask_BTK
+        multiple = _CPU_VECTOR if device == "cpu" and dtype != torch.float32 else ALIGNMENT
+        return x_BTD, padded(self._drop(self.encode_distances(K)), 0, multiple), mask_BTK
 
     @region
     def _output(self, x_BTD: Tensor) -> Tensor:

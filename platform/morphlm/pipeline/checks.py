@@ -108,7 +108,8 @@ def _not_offered(placement: Placement, seconds: float) -> InputError:
 
 def _check_storage(probe: str | None, inputs: Sequence[str]) -> None:
     node = f"the node {ray.util.get_node_ip_address()}"
-    for location in filter(None, (probe, *inputs)):
+
+    def check(location: str) -> None:
         name = storage.redacted(location.rpartition("/")[0] if location == probe else location)
         try:
             is_there = storage.exists(location)
@@ -119,3 +120,5 @@ def _check_storage(probe: str | None, inputs: Sequence[str]) -> None:
         if not is_there:
             remedy = "Use a shared disk or a URI that every node can open"
             raise InputError(name, f"cannot be reached from {node}", remedy)
+
+    list(storage.thread_map(check, filter(None, (probe, *inputs))))

@@ -1,6 +1,7 @@
 """`morphlm check` on a cluster's worker node, and its short form at the start of a job on GPUs."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import ray
 
@@ -39,7 +40,7 @@ def check_on_node(recipe: Recipe, placement: Placement, short: bool = False) -> 
         options["num_gpus"] = min(int(most), placement.workers[1])
     placed = recipe.model_copy(update={"device": placement.device})
     # A generator, so that the wait for room can be told from the time that the checks take.
-    news = ray.remote(**options, max_retries=0)(_findings).remote(placed, short)
+    news: Any = ray.remote(**options, max_retries=0)(_findings).remote(placed, short)
     findings: list[Finding] = []
     try:
         checks.wait_until_ready([news], placement, recipe.wait_seconds)

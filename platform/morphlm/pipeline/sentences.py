@@ -72,8 +72,7 @@ def _read(reader: "_Reader", parts: list[list[Span]], text: Text) -> list[_Shard
                 for notice in result:
                     text.tell(notice)
             update(parts_done / len(parts) or None, f"{lines:,} lines")
-        for file in text.files:
-            file.check_unchanged()
+        list(storage.thread_map(lambda file: file.check_unchanged(), text.files))
     return shards
 
 

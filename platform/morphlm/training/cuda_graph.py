@@ -63,7 +63,7 @@ class CudaGraph(Generic[R]):
 
     @contextmanager
     def _on_own_stream(self) -> Iterator[None]:
-        """The default stream cannot be captured, and libraries set themselves up for each stream."""
+        """The default stream cannot be captured, and libraries set up each stream on first use."""
         torch.cuda.synchronize(self._device)
         with torch.cuda.stream(self._stream):
             yield

@@ -38,6 +38,7 @@ REFERENCE_GPU = Gpu(
     layer_seconds=6e-3,
     spare_bytes=1e9,
 )
+PAPERS_VOCABULARY = 34_519
 LOGITS_AT_ONCE = 2**27
 """The largest chunk of the loss on a GPU."""
 

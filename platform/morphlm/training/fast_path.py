@@ -45,11 +45,15 @@ def plain_path(stepper: Stepper) -> Path:
     return Path(stepper, Feed(stepper.objective, stepper.settings, stepper.ranks))
 
 
-def is_wanted(settings: NetworkSettings, text: Tokens, vocabulary: int, device: str) -> bool:
+def is_wanted(settings: NetworkSettings, corpus: Corpus, device: torch.device) -> bool:
     """`auto` reads no clock, step or number of workers, so every start decides alike."""
     if settings.train.compile != "auto":
         return settings.train.compile
-    return repays_compiling(settings, Corpus(vocabulary, len(text.ids), len(text)), device)
+    return repays_compiling(settings, corpus, device.type)
+
+
+def has_graphs(device: torch.device) -> bool:
+    return device.type == "cuda"
 
 
 def choose_path(
@@ -59,17 +63,15 @@ def choose_path(
     sampler: Sampler | None,
     warn: Callable[[str], None],
 ) -> Path:
-    """Return the fast path if it is wanted and proves itself on every rank, or else the plain."""
+    """Return the fast path if it proves itself on every rank, or else the plain path."""
     ranks = plain.ranks
-    if not is_wanted(settings, text, len(plain.network.token_embedding), ranks.device.type):
-        return plain_path(plain)
     failure = ranks.first_failure(compiler_failure(ranks.device))
-    captures = ranks.device.type == "cuda" and not settings.train.recompute
+    captures = has_graphs(ranks.device) and not settings.train.recompute
     if failure:
         warn(f"the step is not compiled ({failure}). With a C++ compiler it would be faster")
         if not captures:
             return plain_path(plain)
-    if ranks.device.type == "cuda" and not captures:
+    if has_graphs(ranks.device) and not captures:
         warn("no CUDA graph is captured, since train.recompute is set")
 
     path = None
@@ -81,7 +83,7 @@ def choose_path(
     if (failure := ranks.first_failure(failure)) or path is None:
         warn(f"the fast path failed its self-check ({failure}), so the plain path trains")
         del path
-        _release_memory()
+        release_memory()
         return plain_path(plain)
     for weight in plain.network.parameters() if ranks.size > 1 else ():
         dist.broadcast(weight.detach(), 0)  # as DDP does: CPUs of two kinds may draw differently
@@ -111,17 +113,22 @@ def proven_path(
     torch.compiler.reset()  # an earlier network's graphs would count towards Dynamo's limit
     fast = FastStepper(plain, mode, captures)
     self_check.prove(plain, steps, fast, fixed, has_dropout)
-    _release_memory()
+    release_memory()
     return Path(fast, Feed(objective, train, ranks, shape))
 
 
 def compiler_failure(device: torch.device) -> str | None:
-    """Compile one small kernel, and say why if that fails."""
     try:
-        compiled(_probe)(torch.ones(2, device=device))
+        try_compiler(device)
     except Exception as error:
         return reason_of(error)
     return None
+
+
+def try_compiler(device: torch.device) -> None:
+    """Compile and run one small kernel."""
+    torch.compiler.reset()
+    compiled(_probe)(torch.ones(2, device=device))
 
 
 def _probe(x: torch.Tensor) -> torch.Tensor:
@@ -135,7 +142,7 @@ def reason_of(error: BaseException) -> str:
     return line if isinstance(error, Mismatch) else f"{type(error).__name__}: {line}"
 
 
-def _release_memory() -> None:
+def release_memory() -> None:
     gc.collect()
     if torch.cuda.is_available():
         torch.cuda.empty_cache()

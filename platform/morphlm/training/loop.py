@@ -20,7 +20,8 @@ from morphlm.training.candidates import Sampler
 from morphlm.training.checkpoints import Checkpoints
 from morphlm.training.clock import Clock
 from morphlm.training.curve import Point
-from morphlm.training.fast_path import choose_path, plain_path
+from morphlm.training.estimates import Corpus
+from morphlm.training.fast_path import choose_path, is_wanted, plain_path
 from morphlm.training.feed import Portion, prefetched
 from morphlm.training.gauges import Gauges
 from morphlm.training.meter import Meter
@@ -69,7 +70,8 @@ class Loop:
     ) -> list[Point] | None:
         """Train until the budget or the patience is spent, and return the whole curve."""
         settings, state, plain = self._settings, self._state, self._plain
-        if not self._is_over():
+        corpus = Corpus(len(self._network.token_embedding), len(train.ids), len(train))
+        if not self._is_over() and is_wanted(self._network_settings, corpus, self._ranks.device):
             self.path = choose_path(
                 plain.stepper, self._network_settings, train, sampler, self._tell
             )

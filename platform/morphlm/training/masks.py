@@ -44,13 +44,13 @@ def _seeds(entropy_4B: Array) -> Array:
     def hashed(x: Array, first: int, factor: int, calls: int) -> Array:
         before, after = (first * pow(factor, n, 2**32) % 2**32 for n in (calls, calls + 1))
         x = (x ^ np.uint32(before)) * np.uint32(after)
-        return x ^ (x >> 16)
+        return np.asarray(x ^ (x >> 16))
 
     pool = [hashed(word, 0x43B0D7E5, 0x931E8875, n) for n, word in enumerate(entropy_4B)]
     pairs = [(source, target) for source in range(4) for target in range(4) if source != target]
     for n, (source, target) in enumerate(pairs, 4):
         other = hashed(pool[source], 0x43B0D7E5, 0x931E8875, n)
-        mixed = pool[target] * np.uint32(0xCA01F9DD) - other * np.uint32(0x4973F715)
+        mixed: Array = pool[target] * np.uint32(0xCA01F9DD) - other * np.uint32(0x4973F715)
         pool[target] = mixed ^ (mixed >> 16)
     words = [hashed(pool[n % 4], 0x8B51F9DD, 0x58F38DED, n) for n in range(8)]
     return np.stack(words, axis=1).view(np.uint64)

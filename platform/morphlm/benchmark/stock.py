@@ -1,0 +1,98 @@
+"""The baselines: transformers' BERT and GPT-2 at our size, trained as its documentation shows."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from transformers import BertForMaskedLM, GPT2Config, GPT2LMHeadModel
+
+from morphlm.models.bert import Bert
+from morphlm.models.network import Network
+from morphlm.models.transformer_xl import TransformerXL
+from morphlm.subwords.tokens import END, PAD
+from morphlm.training.objective import Batch
+from morphlm.training.precision import autocast
+
+_IGNORED = -100
+_CPU_BYTES = 8 << 30
+_BYTES_PER_VALUE = 32  # for each logit and feed-forward unit of a token, with room to spare
+
+
+def padded(batch: Batch) -> tuple[Tensor, Tensor]:
+    """The ids and labels of a packed batch's sentences, one to a row, padded to the longest."""
+    real = batch.ids != PAD
+    starts = (batch.positions[real] == 0).nonzero()[1:, 0]
+    ids, targets = (
+        pad_sequence(list(x[real].tensor_split(starts)), batch_first=True, padding_value=PAD)
+        for x in (batch.ids, batch.targets)
+    )
+    return ids, targets.masked_fill(targets == PAD, _IGNORED)
+
+
+def _counterpart(network: Network) -> tuple[nn.Module, int]:
+    """The stock model, and how many logits and feed-forward units it has for a token."""
+    if isinstance(network, Bert):
+        bert = network.config
+        units = bert.num_hidden_layers * bert.intermediate_size
+        return BertForMaskedLM(bert), bert.vocab_size + units
+    assert isinstance(network, TransformerXL)
+    ours = network.config
+    config: dict[str, Any] = {
+        "vocab_size": ours.vocab_size,
+        "n_positions": ours.segment,
+        "n_embd": ours.width,
+        "n_layer": ours.layers,
+        "n_head": ours.heads if ours.width % ours.heads == 0 else 1,
+        "n_inner": ours.feed_forward,
+        "activation_function": "gelu",
+        "resid_pdrop": ours.dropout,
+        "embd_pdrop": ours.dropout,
+        "attn_pdrop": ours.attention_dropout,
+        "bos_token_id": END,
+        "eos_token_id": END,
+        "use_cache": False,
+    }
+    gpt2 = GPT2LMHeadModel(GPT2Config(**config))
+    gpt2.loss_type = "ForCausalLM"  # which it would otherwise warn that it assumes
+    return gpt2, ours.vocab_size + ours.layers * ours.feed_forward
+
+
+class StockModel:
+    """It gets what is one argument away: our precision, fused attention and a fused AdamW."""
+
+    def __init__(
+        self, ours: Network, clip: float, dtype: torch.dtype, device: torch.device, compiles: bool
+    ) -> None:
+        with device:
+            self._model, values = _counterpart(ours)
+        self.name = "compiled " * compiles + type(self._model).__name__
+        self._model.to(device).train()
+        if compiles:
+            self._model.compile()
+        self._is_masked = isinstance(ours, Bert)
+        self._optimizer = torch.optim.AdamW(self._model.parameters(), 1e-4, fused=True)
+        self._scaler = torch.GradScaler(device.type, enabled=dtype == torch.float16)
+        self._clip, self._dtype, self._device = clip, dtype, device
+        room = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else _CPU_BYTES
+        self._tokens_at_once = room // (_BYTES_PER_VALUE * values)
+
+    def inputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The ids and the labels. GPT-2 shifts its labels itself."""
+        return padded(batch) if self._is_masked else (batch.ids, batch.ids)
+
+    def step(self, ids: Tensor, labels: Tensor) -> None:
+        """A batch whose logits would not fit goes through in parts, each padded on its own."""
+        rows = max(1, self._tokens_at_once // ids.shape[1])
+        for part in zip(ids.split(rows), labels.split(rows), strict=True):
+            longest = max(2, int((part[0] != PAD).sum(1).max()))
+            some, theirs = (x[:, :longest].contiguous().to(self._device) for x in part)
+            mask = some != PAD if self._is_masked else None
+            with autocast(self._dtype, self._device):
+                loss = self._model(input_ids=some, attention_mask=mask, labels=theirs).loss
+            self._scaler.scale(loss * len(some) / len(ids)).backward()
+        self._scaler.unscale_(self._optimizer)
+        nn.utils.clip_grad_norm_(self._model.parameters(), self._clip)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        self._optimizer.zero_grad()
