@@ -84,7 +84,9 @@ def weights_in(checkpoint):
 
 
 def assert_same_weights(first, second, atol=0):
-    weights = (weights_in(checkpoints(task)[-1]) for task in (first, second))
+    weights = [weights_in(checkpoints(task)[-1]) for task in (first, second)]
+    if atol:  # a key bias's gradient is nothing but rounding, which AdamW makes into whole steps
+        weights = [{k: x for k, x in own.items() if "key.bias" not in k} for own in weights]
     torch.testing.assert_close(*weights, atol=atol, rtol=0)
 
 

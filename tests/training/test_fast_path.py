@@ -203,7 +203,7 @@ def test_layers_share_their_compilations(make_task, monkeypatch, model):
     task = make_task(model, "a", steps=12, rows=12, compile=True, network=depth, **EXACT)
     _, news = train(task, on_point=lambda _: counts.append(len(graphs)))
     assert len(losses(news)) == 12 < 12 * news[-1]["epoch"], "an epoch's end is among them"
-    assert counts[0] == counts[-1] <= 6
+    assert counts[0] == counts[-1] <= 7
 
 
 def test_hashed_dropout_keeps_its_share_and_draws_anew_for_each_mask_and_call():

@@ -11,6 +11,7 @@ from torch import Tensor
 _TIMES_THE_NOISE = 4
 _LEAST_ERROR = 2e-3  # one unit at a ReLU's kink moves a float32 gradient by nearly this much
 _LEAST_SLOPE_ERROR = 0.01
+_NEGLIGIBLE = 1e-3  # of a typical weight's gradient
 _LOSS_ERROR = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 5e-3}
 _LOSS, _MEMORY = "the loss", "the memory"
 
@@ -95,7 +96,7 @@ class Tolerance:
         allowed = {}
         for name, size in noise.sizes.items():
             if name in of_weights:  # some, like a key bias's gradient, are nothing but rounding
-                size += 0.01 * typical * math.sqrt(expected[name].numel())
+                size += _NEGLIGIBLE * typical * math.sqrt(expected[name].numel())
             share = _LOSS_ERROR[self.dtype] if name == _LOSS else self._least(_LEAST_ERROR)
             allowed[name] = share * size + _TIMES_THE_NOISE * noise.errors[name]
         return allowed
