@@ -6,13 +6,15 @@ BIN := $(VENV)/bin
 TEST_PROCESSES ?= 3
 PYTEST := $(BIN)/pytest --numprocesses=$(TEST_PROCESSES) --dist=loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-quick lint format
+.PHONY: install demo test test-quick test-gpu lint format
 
 install: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --no-compile --editable '.[dev]'
+	@# On every core, where pip would use one. Some packages hold files that are not meant to compile.
+	@$(BIN)/python -W ignore -m compileall -qq -j 0 $(VENV)/lib || true
 	touch $@
 
 demo: install
@@ -23,6 +25,11 @@ test: install
 
 test-quick: install
 	$(PYTEST) --ignore=tests/cluster
+
+# Small tests leave a GPU idle while they compile, so several share it. One at a time keeps the order.
+GPU_TEST_PROCESSES ?= 4
+test-gpu: install
+	$(BIN)/pytest --gpu --numprocesses=$(GPU_TEST_PROCESSES) --maxschedchunk=1 --ignore=tests/cluster
 
 lint: install
 	$(BIN)/ruff check

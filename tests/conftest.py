@@ -18,6 +18,8 @@ from morphlm.text.normalization import Normalizer
 from tests.forks import forking
 from tests.support import SAMPLE, learn, tiny_network
 
+pytest_plugins = ["tests.gpu"]
+
 settings.register_profile("repeatable", derandomize=True, deadline=None)
 settings.load_profile("repeatable")
 
@@ -42,7 +44,7 @@ LONGEST_FIRST = (
     *("test_prepare", "test_mlflow_server", "test_formats", "test_serving"),
     *("test_recipes", "test_loop", "test_fast_path"),
     *("test_lease", "test_bucket", "test_files", "test_ranks", "test_transformers"),
-    "test_benchmark",
+    *("test_benchmark", "test_check"),
 )
 
 

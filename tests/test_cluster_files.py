@@ -222,6 +222,9 @@ def test_the_guides_jobs_fit_the_cluster_and_use_the_gpus_that_they_allow(aws, m
         "demo": Placement("cuda", (1, 1), cpus=1, models_at_once=1),
         "base": Placement("cuda", (1, 1), cpus=2, models_at_once=4),
     }
+    [(_, script, name)] = [words for words in entrypoints if words not in runs]
+    assert (ROOT / script).is_file()
+    assert capacity.find_placement(load_recipe(name), 1, False).device == "cuda"
 
 
 def test_the_rayjob_trains_all_its_models_at_once_without_knowing_the_limits(

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import time
 from types import SimpleNamespace
 
@@ -147,6 +148,16 @@ def test_every_fault_in_turn_ends_in_the_unbroken_result(unbroken, cloud, s3):
     curve = cloud.mlflow.get_metric_history(ours["run_id"], "train_loss")
     assert {point.step for point in curve} >= set(range(10, STEPS + 1, 10))
     assert not any(node.is_for_gpus for node in head.seen.values())
+
+
+@pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="the node's device would be real")
+def test_a_gpu_node_without_a_driver_is_refused_before_the_corpus_is_prepared(cloud):
+    """Last, since the tests above show that nothing else launches that node."""
+    with cloud.job("run", "s3://bucket/no-driver", "device=cuda", "workers=1") as job:
+        assert job.wait() != 0
+        assert "the GPU node's driver: no NVIDIA driver finds a GPU here" in job.output
+    assert any(node.is_for_gpus for node in cloud.head.seen.values())
+    assert not storage.sizes("s3://bucket/no-driver")
 
 
 def restarted(job):

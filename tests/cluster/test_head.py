@@ -41,6 +41,12 @@ def test_a_submitted_job_trains_and_scores(job, cli):
         assert json.loads(done.stdout)["nll"] == pytest.approx(row["nll"], rel=1e-6)
 
 
+def test_a_submitted_check_runs_on_a_worker(head, checkout):
+    done = submit(head, checkout, "demo", "models=lstm", script="check")
+    assert done.returncode == 0, done.stdout
+    assert "ok      lstm steps: 3 steps in " in done.stdout
+
+
 def test_a_submitted_sweep_reuses_a_runs_model_and_gives_the_spread(job, head, checkout, tmp_path):
     output = shutil.copytree(job, tmp_path / "out", ignore=shutil.ignore_patterns("ml*"))
     keys = ["models=transformer_xl", "workers=1", "search=null", "search.seed=[0,1]"]

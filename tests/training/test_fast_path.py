@@ -225,8 +225,9 @@ def test_hashed_dropout_keeps_its_share_and_draws_anew_for_each_mask_and_call():
     [
         ("demo", {}, "cpu", False),
         ("demo", {}, "cuda", False),
-        ("small", {"train.steps": 100}, "cpu", False),
-        ("small", {"train.minutes": 120}, "cpu", True),
+        ("small", {"train.steps": 100, "train.precision": "bfloat16"}, "cpu", False),
+        ("small", {"train.minutes": 120, "train.precision": "bfloat16"}, "cpu", True),
+        ("small", {"train.minutes": 120, "train.precision": "float32"}, "cpu", False),
         ("base", {}, "cuda", True),
         ("base", {"train.compile": False}, "cuda", False),
         ("base", {"train.minutes": 2}, "cuda", False),
@@ -243,7 +244,14 @@ def test_auto_takes_the_fast_path_for_long_budgets(name, keys, device, expected)
 def test_auto_decides_by_the_whole_budget_on_resuming_too(make_task, monkeypatch):
     without_compiling(monkeypatch)
     task = make_task(
-        "lstm", "a", minutes=60, patience=1, validate_every=5, learning_rate=1, warmup=0
+        "lstm",
+        "a",
+        minutes=60,
+        precision="bfloat16",
+        patience=1,
+        validate_every=5,
+        learning_rate=1,
+        warmup=0,
     )
     with pytest.raises(KeyboardInterrupt):
         train(task, stop_at=5)

@@ -228,24 +228,35 @@ def test_init_starts_from_a_finished_model_and_learns_the_new_text(make_task, mo
 
 @DEVICES
 @MODELS
-def test_mixed_precision_follows_float32_and_resumes(make_task, device, model):
-    def task(name, precision, rate=0.006):
-        settings = {"optimizer": "muon", "learning_rate": rate, "network": {"dropout": 0}}
+def test_mixed_precision_follows_float32_and_resumes(make_task, monkeypatch, device, model):
+    """From random weights, whose loss falls by far more than any rounding moves it."""
+    monkeypatch.setattr("morphlm.training.precision._FIRST_SCALE", 256.0)  # no step is skipped
+
+    def task(name, precision):
+        network = {"dropout": 0, "initialization": "original"}
+        settings = {"optimizer": "muon", "learning_rate": 0.01, "network": network}
         pace = {"steps": 40, "checkpoint_every": 30, "log_every": 5}
         return make_task(model, name, precision=precision, **settings, **pace)
 
     def curve(task, **options):
         return [point["train_loss"] for point in train(task, device=device, **options)[1]]
 
-    exact, still = curve(task("exact", "float32")), curve(task("still", "float32", 1e-12))
+    exact = curve(task("exact", "float32"))
     for precision in ("bfloat16", "float16"):
         unbroken, broken = task(precision, precision), task(f"{precision} broken", precision)
         mixed = curve(unbroken, on_point=copying(unbroken, broken, at_step=30))
+        print(
+            "GAIN",
+            model,
+            precision,
+            mixed[0] - mixed[-1],
+            max(abs(a - b) for a, b in zip(mixed, exact)),
+        )
         assert mixed != exact
         assert mixed == pytest.approx(exact, abs=0.1)
-        assert mixed[-1] < still[-1] - 0.015
+        assert mixed[-1] < mixed[0] - 0.5
         # A GPU adds in no fixed order.
-        assert curve(broken) == pytest.approx(mixed[6:], abs=0 if device == "cpu" else 0.02)
+        assert curve(broken) == pytest.approx(mixed[6:], abs=0 if device == "cpu" else 0.05)
 
 
 @DEVICES

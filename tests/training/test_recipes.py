@@ -32,7 +32,10 @@ def test_every_recipe_takes_a_real_step(name, model, device):
     sampler = sampler_for(target_counts(tokens, network), settings.train, 0)
     portion = next(feed.training(tokens, 0, 0, 0))
 
-    before = stepper.mean_loss([portion])
+    # In float32, since bfloat16's rounding would move the loss by as much as a step must.
+    exact = settings.train.model_copy(update={"precision": "float32"})
+    judge = Stepper(objective, exact, 0, ranks, stepper.optimizer)
+    before = judge.mean_loss([portion])
     candidates = sampler.draw(0) if sampler else None
     stepper.step(0, portion, None, settings.train.learning_rate / 10, candidates)
-    assert stepper.mean_loss([portion]) < before - 0.002
+    assert judge.mean_loss([portion]) < before - 0.002

@@ -69,6 +69,29 @@ def test_a_step_never_waits_for_the_gpu(model, precision):
         torch.cuda.set_sync_debug_mode("default")
 
 
+@DEVICES
+def test_an_lstms_recurrence_stays_out_of_autocast(monkeypatch, device):
+    real, seen = torch.lstm, []
+
+    def lstm(*arguments, **options):
+        seen.append((torch.is_autocast_enabled(device), arguments[0].dtype))
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(torch, "lstm", lstm)
+    gradients("lstm", device, precision="bfloat16")
+    assert set(seen) == {(False, torch.float32)}
+
+
+def test_float32_is_not_tf32_in_a_step_and_the_processs_flags_stay_as_they_were():
+    stepper, feed = stepper_and_feed("lstm")
+    cudnn, during = torch.backends.cudnn, []
+    stepper.network.embedding.weight.register_hook(
+        lambda _: during.append(cudnn.rnn.fp32_precision)
+    )
+    stepper.step(0, next(feed.training(TOKENS, 0, 0, 0)), None, 1e-3)
+    assert (during, cudnn.rnn.fp32_precision, cudnn.allow_tf32) == (["ieee"], "tf32", True)
+
+
 def test_flop_are_six_times_parameters_times_tokens():
     stepper, feed = stepper_and_feed("transformer_xl")
     meter = Meter(stepper.network, Ranks())

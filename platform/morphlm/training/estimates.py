@@ -42,9 +42,9 @@ PAPERS_VOCABULARY = 34_519
 LOGITS_AT_ONCE = 2**27
 """The largest chunk of the loss on a GPU."""
 
-_CPU_FLOPS = 100e9
+_CPU_FLOPS = 300e9  # two cores in bfloat16
 _SECONDS_THAT_REPAY = 900
-"""Of plain training. The fast path takes about three minutes to start, and saves a fifth."""
+"""Of plain training. The fast path takes two or three minutes to start, and may save a fifth."""
 
 
 @dataclass(frozen=True)

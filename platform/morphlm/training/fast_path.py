@@ -16,6 +16,7 @@ from morphlm.training.comparison import Mismatch
 from morphlm.training.estimates import Corpus, repays_compiling
 from morphlm.training.fast_step import FastStepper
 from morphlm.training.feed import Feed
+from morphlm.training.precision import choose_dtype
 from morphlm.training.shapes import choose_shape
 from morphlm.training.step import Stepper
 
@@ -49,6 +50,8 @@ def is_wanted(settings: NetworkSettings, corpus: Corpus, device: torch.device) -
     """`auto` reads no clock, step or number of workers, so every start decides alike."""
     if settings.train.compile != "auto":
         return settings.train.compile
+    if device.type == "cpu" and choose_dtype(settings.train.precision, device) == torch.float32:
+        return False  # products are then five sixths of a step, and compiling gains nothing
     return repays_compiling(settings, corpus, device.type)
 
 

@@ -71,7 +71,8 @@ class Loop:
         """Train until the budget or the patience is spent, and return the whole curve."""
         settings, state, plain = self._settings, self._state, self._plain
         corpus = Corpus(len(self._network.token_embedding), len(train.ids), len(train))
-        if not self._is_over() and is_wanted(self._network_settings, corpus, self._ranks.device):
+        wanted = is_wanted(self._network_settings, corpus, self._ranks.device)
+        if self._ranks.from_leader(wanted) and not self._is_over():  # their CPUs may differ
             self.path = choose_path(
                 plain.stepper, self._network_settings, train, sampler, self._tell
             )
