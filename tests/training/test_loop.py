@@ -245,15 +245,8 @@ def test_mixed_precision_follows_float32_and_resumes(make_task, monkeypatch, dev
     for precision in ("bfloat16", "float16"):
         unbroken, broken = task(precision, precision), task(f"{precision} broken", precision)
         mixed = curve(unbroken, on_point=copying(unbroken, broken, at_step=30))
-        print(
-            "GAIN",
-            model,
-            precision,
-            mixed[0] - mixed[-1],
-            max(abs(a - b) for a, b in zip(mixed, exact)),
-        )
         assert mixed != exact
-        assert mixed == pytest.approx(exact, abs=0.1)
+        assert mixed == pytest.approx(exact, abs=0.05)
         assert mixed[-1] < mixed[0] - 0.5
         # A GPU adds in no fixed order.
         assert curve(broken) == pytest.approx(mixed[6:], abs=0 if device == "cpu" else 0.05)
