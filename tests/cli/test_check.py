@@ -31,6 +31,14 @@ def test_a_sound_machine_passes(cli, device):
     assert done.returncode == 0
 
 
+def test_rounding_to_bfloat16_is_no_failure_in_a_gradient_that_should_cancel():
+    """A key bias's gradient is 0 in float32, and grows with the width in bfloat16."""
+    keys = {"train.precision": "bfloat16", "bert.width": 256, "bert.batch_unit": "sentences"}
+    bert = load_recipe("demo", keys).bert
+    checks = networks.NetworkChecks("bert", bert, "sentence", torch.device("cpu"), layers=1)
+    assert checks.steps().startswith("3 steps in bfloat16 agree")
+
+
 @NEEDS_REAL_GPU
 def test_base_passes_on_this_gpu(cli):
     done = cli("check", "base")

@@ -10,6 +10,7 @@ from morphlm.training import cross_entropy, fast_path
 from morphlm.training.cuda_graph import CudaGraph
 from morphlm.training.estimates import Corpus
 from morphlm.training.fast_step import FastStepper
+from morphlm.training.self_check import NotRestored
 from tests.training.recorded_graph import record_graphs
 from tests.training.support import (
     DEVICES,
@@ -188,6 +189,13 @@ def test_a_planted_fault_is_caught_and_the_run_ends_as_a_plain_one(
     assert_same_weights(faulty, plain)
 
 
+def test_weights_that_cannot_be_put_back_end_the_run(make_task, monkeypatch):
+    without_compiling(monkeypatch)
+    monkeypatch.setattr("morphlm.training.optimizer.Optimizer.load", lambda *_: 1 / 0)
+    with pytest.raises(NotRestored):
+        train(make_task("lstm", "a", steps=2, compile=True))
+
+
 def test_without_a_compiler_the_run_warns_and_ends_as_a_plain_one(make_task):
     plain, wishing = (make_task("lstm", str(on), steps=3, compile=on) for on in (False, True))
     train(plain)
@@ -212,7 +220,7 @@ def test_hashed_dropout_keeps_its_share_and_draws_anew_for_each_mask_and_call():
         return [dropout(x, 0.25, True) for _ in range(2)]
 
     torch.manual_seed(0)
-    with fusion.running(fusion.Mode(dropout="hashed")):
+    with fusion.use_mode(fusion.Mode(dropout="hashed")):
         masks = torch.stack([*two_masks(torch.ones(256, 256)), *two_masks(torch.ones(256, 256))])
     assert masks.unique().tolist() == pytest.approx([0, 4 / 3])
     assert masks.mean((1, 2)).tolist() == pytest.approx([1] * 4, abs=0.01)

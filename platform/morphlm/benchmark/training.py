@@ -54,7 +54,7 @@ class Speed:
 class _Run:
     """Steps on one path, and the time and the tokens of those that were timed."""
 
-    def __init__(self, path: fast_path.Path, tokens: Tokens, sampler: Sampler | None) -> None:
+    def __init__(self, path: fast_path.StepPath, tokens: Tokens, sampler: Sampler | None) -> None:
         self.path, self._sampler, self._device = path, sampler, path.stepper.ranks.device
         self._portions, self._numbers = prefetched(path.feed.training(tokens, 0, 0, 0)), count()
         self._memory: torch.Tensor | None = None
@@ -90,6 +90,7 @@ class Benchmark:
 
     def run(self, model: ModelName, settings: NetworkSettings, context: Context) -> Speed:
         machine.keep_freed_memory()
+        fast_path.release_memory()
         if settings.train.compile is True:  # a training would go on without, but it is the subject
             fast_path.try_compiler(self.device)
         torch.manual_seed(0)

@@ -11,17 +11,17 @@ from morphlm.arrays import Array
 from morphlm.benchmark.text import made_up_tokens, sentence_lengths
 from morphlm.check.findings import Failed
 from morphlm.models.catalog import network_class
-from morphlm.models.fusion import Mode, running
+from morphlm.models.fusion import Mode, use_mode
 from morphlm.models.network import CausalNetwork, MaskedNetwork, Network
 from morphlm.models.precision import ieee_float32
 from morphlm.scoring import likelihood, pseudo_likelihood
 from morphlm.settings import Context, ModelName, NetworkSettings
 from morphlm.subwords.tokens import Tokens
 from morphlm.training.estimates import PAPERS_VOCABULARY
-from morphlm.training.fast_path import plain_path, proven_path
+from morphlm.training.fast_path import plain_path, proven_path, release_memory
 from morphlm.training.limits import explained_limits
 from morphlm.training.ranks import Ranks
-from morphlm.training.self_check import Steps, Trial
+from morphlm.training.self_check import Snapshot, Steps
 from morphlm.training.step import Stepper
 from morphlm.training.worker import objective_for, sampler_for, target_counts
 
@@ -52,8 +52,8 @@ class NetworkChecks:
         reference = _stepper(network, exact, _CPU)
         epoch = reference.objective.training_epoch(text, 0, 0)
         right, given = (Steps.of(plain_path(s).feed, epoch, sampler) for s in (reference, tested))
-        on_cpu, on_device = Trial(reference, rounding=tested.dtype), Trial(tested)
-        with running(Mode(dropout="off")):
+        on_cpu, on_device = Snapshot(reference, rounding=tested.dtype), Snapshot(tested)
+        with use_mode(Mode(dropout="off")):
             on_cpu.expected_gradients(reference, right).check(on_device.gradients(tested, given))
         gradients = on_device.last_gradients()
         expected = on_cpu.expected_updates(reference, gradients, 1)
@@ -76,6 +76,7 @@ class NetworkChecks:
     def full_size(self, compiles: bool, captures: bool) -> str:
         """Take steps of the recipe's own size, on the fast path if either part is asked for."""
         settings = self.settings
+        release_memory()
         with self.device:
             network = self._network(settings, PAPERS_VOCABULARY)
         text, stepper = _text(settings, PAPERS_VOCABULARY), _stepper(network, settings, self.device)
@@ -89,7 +90,8 @@ class NetworkChecks:
                 loss, memory = path.stepper.step(step, portion, memory, 1e-5, candidates)
         if not loss.isfinite():
             raise Failed("the loss is not finite")
-        return f"steps fit, on {path.name}"
+        untried = settings.train.compile == "auto"
+        return f"steps fit, on {path.name}" + "; train.compile=true also tries compiling" * untried
 
     def _small(self, **train: object) -> NetworkSettings:
         changed = self.settings.train.model_copy(update={"rows": 4, **train})

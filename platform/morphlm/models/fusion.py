@@ -47,7 +47,7 @@ current = _Current()
 
 
 @contextmanager
-def running(mode: Mode) -> Iterator[None]:
+def use_mode(mode: Mode) -> Iterator[None]:
     """Run networks in that mode. The backward pass belongs inside too."""
     before, current.mode = current.mode, mode
     try:
@@ -85,7 +85,7 @@ def aligned_size(size: int, multiple: int = ALIGNMENT) -> int:
     return size + -size % multiple
 
 
-def padded(x: Tensor, dim: int, multiple: int = ALIGNMENT, value: float = 0) -> Tensor:
+def align(x: Tensor, dim: int, multiple: int = ALIGNMENT, value: float = 0) -> Tensor:
     """Extend an axis at its end to a multiple, if the mode aligns."""
     extra = -x.shape[dim] % multiple
     if not (current.mode.aligned and extra):

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from morphlm.models.dropout import dropout
-from morphlm.models.fusion import padded, region
+from morphlm.models.fusion import align, region
 from morphlm.models.network import CausalNetwork
 from morphlm.settings import Context, LstmSettings
 
@@ -51,13 +51,13 @@ class Recurrence(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         bias = self.from_input.bias
         shut = torch.where(torch.arange(len(bias), device=bias.device) < len(bias) // 2, _SHUT, 0)
-        with_shut = padded(torch.cat([self.from_input.weight, shut[:, None]], dim=1), 1)
+        with_shut = align(torch.cat([self.from_input.weight, shut[:, None]], dim=1), 1)
         parts = with_shut, self.from_state.weight, bias, torch.zeros_like(bias)
         # cuDNN wants them end to end in one buffer.
         flat = torch.cat([part.flatten() for part in parts]).split([p.numel() for p in parts])
         weights = [numbers.view_as(part) for numbers, part in zip(flat, parts, strict=True)]
         state = [x_BH[None].contiguous() for x_BH in state_B2H.unbind(1)]
-        x_BTD = padded(torch.cat([x_BTD.float(), empties_BT1], dim=-1), -1)
+        x_BTD = align(torch.cat([x_BTD.float(), empties_BT1], dim=-1), -1)
         # CUDA's autocast would run it in float16 even under bfloat16, with no loss scale, and
         # oneDNN's kernel gains little from bfloat16.
         with torch.autocast(x_BTD.device.type, enabled=False):
@@ -85,8 +85,8 @@ class Highway(nn.Module):
 
 def _aligned_linear(layer: nn.Linear, x: Tensor) -> Tensor:
     """The paper's 1,500 units are no multiple of eight."""
-    weight = padded(padded(layer.weight, 0), 1)
-    return F.linear(padded(x, -1), weight, padded(layer.bias, 0))[..., : layer.out_features]
+    weight = align(align(layer.weight, 0), 1)
+    return F.linear(align(x, -1), weight, align(layer.bias, 0))[..., : layer.out_features]
 
 
 class Lstm(CausalNetwork):

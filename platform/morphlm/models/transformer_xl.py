@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from morphlm.models.dropout import dropout, effective_rate
-from morphlm.models.fusion import ALIGNMENT, current, padded, region
+from morphlm.models.fusion import ALIGNMENT, align, current, region
 from morphlm.models.network import CausalNetwork
 from morphlm.models.prefix_tree import PrefixTree
 from morphlm.models.tree_reader import read_tree
@@ -238,7 +238,7 @@ class TransformerXL(CausalNetwork):
         )
         mask_BTK = torch.where(self._blocked(positions_BT, K, filled), -math.inf, 0).to(dtype)
         multiple = _CPU_VECTOR if device == "cpu" and dtype != torch.float32 else ALIGNMENT
-        return x_BTD, padded(self._drop(self.encode_distances(K)), 0, multiple), mask_BTK
+        return x_BTD, align(self._drop(self.encode_distances(K)), 0, multiple), mask_BTK
 
     @region
     def _output(self, x_BTD: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """One task under Ray Train's DDP: gloo on CPUs, NCCL on GPUs."""
 
+import os
 import tempfile
 import time
 from functools import partial
@@ -54,6 +55,7 @@ def fit(task: Task, placement: Placement, size: int, post: Post) -> Point | Fail
 
 
 def _work(task: Task, placement: Placement, post: Post) -> Point | None:
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(placement.cpus))
     from morphlm.training import worker  # here, or each start waits for `fit` to import it too
 
     context = ray.train.get_context()

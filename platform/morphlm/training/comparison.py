@@ -11,7 +11,6 @@ from torch import Tensor
 _TIMES_THE_NOISE = 4
 _LEAST_ERROR = 2e-3  # one unit at a ReLU's kink moves a float32 gradient by nearly this much
 _LEAST_SLOPE_ERROR = 0.01
-_NEGLIGIBLE = 1e-3  # of a typical weight's gradient
 _LOSS_ERROR = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 5e-3}
 _LOSS, _MEMORY = "the loss", "the memory"
 
@@ -67,14 +66,21 @@ class Tolerance:
     expected: list[dict[str, Tensor]]
     noise: list[_Difference]
     dtype: torch.dtype
+    negligible: float
+    """The share of a typical weight's gradient that every gradient is taken to have at least."""
 
     @classmethod
     def measure(
-        cls, exact: Iterable[Measured], noisy: Iterable[Measured], dtype: torch.dtype
+        cls,
+        exact: Iterable[Measured],
+        noisy: Iterable[Measured],
+        dtype: torch.dtype,
+        is_finer: bool,
     ) -> Self:
+        """A reference that `is_finer` than `dtype` shows no noise where its own numbers cancel."""
         expected = [{k: x.to("cpu", copy=True) for k, x in s.named().items()} for s in exact]
         noise = [_difference(s.named(), right) for s, right in zip(noisy, expected, strict=True)]
-        return cls(expected, noise, dtype)
+        return cls(expected, noise, dtype, 0.5 if is_finer else 1e-3)
 
     def check(self, steps: Iterable[Measured]) -> None:
         for step, measured in enumerate(steps):
@@ -96,7 +102,7 @@ class Tolerance:
         allowed = {}
         for name, size in noise.sizes.items():
             if name in of_weights:  # some, like a key bias's gradient, are nothing but rounding
-                size += _NEGLIGIBLE * typical * math.sqrt(expected[name].numel())
+                size += self.negligible * typical * math.sqrt(expected[name].numel())
             share = _LOSS_ERROR[self.dtype] if name == _LOSS else self._least(_LEAST_ERROR)
             allowed[name] = share * size + _TIMES_THE_NOISE * noise.errors[name]
         return allowed

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from morphlm.models.fusion import aligned_size, current, padded, region
+from morphlm.models.fusion import align, aligned_size, current, region
 from morphlm.models.network import Network
 from morphlm.subwords.tokens import PAD
 from morphlm.training.candidates import Candidates
@@ -91,11 +91,11 @@ class _CrossEntropy(torch.autograd.Function):
         (N, D), C = hidden_ND.shape, len(weight_CD)
         size = _chunk_size(N, weight_CD)
         # Padded columns have no probability, and padded targets are not real.
-        low_CD = padded(padded(weight_CD.to(dtype), 0, _COLUMNS_ALIGNMENT), 1)
-        low_C = padded(bias_C.to(dtype), 0, _COLUMNS_ALIGNMENT, -torch.inf)
-        hidden_ND = padded(padded(hidden_ND.detach(), 0, size), 1)
-        columns_N, real_N = padded(columns_N, 0, size), padded(real_N, 0, size)
-        spare_N = None if spare_N is None else padded(spare_N.detach(), 0, size)
+        low_CD = align(align(weight_CD.to(dtype), 0, _COLUMNS_ALIGNMENT), 1)
+        low_C = align(bias_C.to(dtype), 0, _COLUMNS_ALIGNMENT, -torch.inf)
+        hidden_ND = align(align(hidden_ND.detach(), 0, size), 1)
+        columns_N, real_N = align(columns_N, 0, size), align(real_N, 0, size)
+        spare_N = None if spare_N is None else align(spare_N.detach(), 0, size)
 
         d_hidden_ND, d_bias_C = torch.empty_like(hidden_ND), torch.zeros_like(bias_C)
         d_spare_N = None if spare_N is None else torch.empty_like(spare_N)
@@ -169,6 +169,6 @@ def _chunk(low_CD: Tensor, low_C: Tensor, targets: _Targets, factor: Tensor) -> 
     if spare_N is not None:
         d_spare_N = error_NC[spare] * scale_N1[:, 0]
         error_NC[spare] = error_NC.new_zeros(())
-    d_bias_C = (padded(scale_N1.to(dtype), 1).T @ error_NC)[0]
+    d_bias_C = (align(scale_N1.to(dtype), 1).T @ error_NC)[0]
     d_weight_CD = error_NC.T @ (low_ND * scale_N1).to(dtype)
     return _Share(loss, (error_NC @ low_CD) * scale_N1, d_weight_CD, d_bias_C, d_spare_N)

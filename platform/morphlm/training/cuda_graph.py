@@ -1,5 +1,6 @@
 """A function's kernels, captured once as a CUDA graph and then launched with one call."""
 
+import gc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -33,7 +34,7 @@ class CudaGraph(Generic[R]):
         self._copy_in(inputs)
         self._calls += 1
         if self._calls <= CALLS_BEFORE_CAPTURE:
-            with self._on_own_stream(), _waiting(allowed=self._calls == 1):
+            with self._on_own_stream(), _host_sync(allowed=self._calls == 1):
                 return self._function(*self._inputs)
         if self._graph is None:
             self._graph = self._capture()
@@ -57,7 +58,12 @@ class CudaGraph(Generic[R]):
         graph = torch.cuda.CUDAGraph()
         # Other threads go on meanwhile: NCCL's watchdog polls, and the feed pins memory.
         capture = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
-        with _generator_restored_on_error(self._device), self._on_own_stream(), capture:
+        with (
+            _no_collection(),
+            _generator_restored_on_error(self._device),
+            self._on_own_stream(),
+            capture,
+        ):
             self._result = self._function(*self._inputs)
         return graph
 
@@ -71,7 +77,7 @@ class CudaGraph(Generic[R]):
 
 
 @contextmanager
-def _waiting(allowed: bool) -> Iterator[None]:
+def _host_sync(allowed: bool) -> Iterator[None]:
     before = torch.cuda.get_sync_debug_mode()
     with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
         torch.cuda.set_sync_debug_mode(before if allowed else "error")
@@ -79,6 +85,18 @@ def _waiting(allowed: bool) -> Iterator[None]:
         yield
     finally:
         torch.cuda.set_sync_debug_mode(before)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Freeing an old graph in the middle of a capture would make the capture invalid."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from morphlm.training.step import Stepper
 
 
 @dataclass(frozen=True)
-class Path:
+class StepPath:
     """A stepper, and the feed whose portions it reads."""
 
     stepper: Stepper
@@ -42,8 +42,8 @@ class Path:
         return f"the fast path ({', '.join(parts)})" if parts else "the plain path"
 
 
-def plain_path(stepper: Stepper) -> Path:
-    return Path(stepper, Feed(stepper.objective, stepper.settings, stepper.ranks))
+def plain_path(stepper: Stepper) -> StepPath:
+    return StepPath(stepper, Feed(stepper.objective, stepper.settings, stepper.ranks))
 
 
 def is_wanted(settings: NetworkSettings, corpus: Corpus, device: torch.device) -> bool:
@@ -65,7 +65,7 @@ def choose_path(
     text: Tokens,
     sampler: Sampler | None,
     warn: Callable[[str], None],
-) -> Path:
+) -> StepPath:
     """Return the fast path if it proves itself on every rank, or else the plain path."""
     ranks = plain.ranks
     failure = ranks.first_failure(compiler_failure(ranks.device))
@@ -81,6 +81,8 @@ def choose_path(
     try:
         path = proven_path(plain, settings, text, sampler, not failure, captures)
         failure = None
+    except self_check.NotRestored:
+        raise
     except Exception as error:  # whatever went wrong, the plain path may still work
         failure = reason_of(error)
     if (failure := ranks.first_failure(failure)) or path is None:
@@ -100,7 +102,7 @@ def proven_path(
     sampler: Sampler | None,
     compiles: bool,
     captures: bool,
-) -> Path:
+) -> StepPath:
     """Build the fast path and check it, with no word to other ranks. Raise if it fails."""
     objective, train, ranks = plain.objective, plain.settings, plain.ranks
     # Every rank tries the leader's rows, since a later rank's may be all padding.
@@ -116,8 +118,10 @@ def proven_path(
     torch.compiler.reset()  # an earlier network's graphs would count towards Dynamo's limit
     fast = FastStepper(plain, mode, captures)
     self_check.prove(plain, steps, fast, fixed, has_dropout)
+    if captures:  # the graphs keep their memory, and a validation must fit beside it
+        plain.alone().mean_loss(steps.portions[:2])
     release_memory()
-    return Path(fast, Feed(objective, train, ranks, shape))
+    return StepPath(fast, Feed(objective, train, ranks, shape))
 
 
 def compiler_failure(device: torch.device) -> str | None:
@@ -146,6 +150,7 @@ def reason_of(error: BaseException) -> str:
 
 
 def release_memory() -> None:
+    """Free what is no longer used. A fast stepper and its graphs refer to each other."""
     gc.collect()
     if torch.cuda.is_available():
         torch.cuda.empty_cache()

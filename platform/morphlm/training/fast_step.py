@@ -14,7 +14,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.nn import functional as F
 
-from morphlm.models.fusion import Mode, aligned_size, running
+from morphlm.models.fusion import Mode, aligned_size, use_mode
 from morphlm.models.network import CausalNetwork
 from morphlm.training.candidates import Candidates
 from morphlm.training.cuda_graph import CudaGraph
@@ -107,7 +107,7 @@ class FastStepper(Stepper):
     ) -> tuple[Tensor, Tensor | None]:
         part = Part(ids_BT, positions_BT, chosen_N, targets_N)
         candidates = Candidates(*sample) if sample else None
-        with running(self.mode), float32_products(self.dtype):
+        with use_mode(self.mode), float32_products(self.dtype):
             with autocast(self.dtype, ids_BT.device):
                 loss, memory = self._loss(part, memory, factor, candidates, filled)
             gradients = torch.autograd.grad(loss, self._weights, materialize_grads=True)
@@ -115,5 +115,5 @@ class FastStepper(Stepper):
         return loss.detach(), memory
 
     def _apply_gradient(self, rate: Tensor) -> None:
-        with running(self.mode):
+        with use_mode(self.mode):
             self.optimizer.step(rate)

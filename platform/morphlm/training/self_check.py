@@ -12,7 +12,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from morphlm.models.fusion import Mode, running
+from morphlm.models.fusion import Mode, use_mode
 from morphlm.training.candidates import Candidates, Sampler
 from morphlm.training.comparison import Measured, Tolerance
 from morphlm.training.cuda_graph import CALLS_BEFORE_CAPTURE
@@ -22,6 +22,10 @@ from morphlm.training.objective import Epoch
 from morphlm.training.step import Stepper
 
 _LARGEST_LOSS_SCALE = 4096
+
+
+class NotRestored(Exception):
+    """No path may train on what a check left in the weights."""
 
 
 @dataclass(frozen=True)
@@ -46,23 +50,25 @@ def prove(plain: Stepper, steps: Steps, fast: FastStepper, fixed: Steps, has_dro
     one while it is off, and the fast step with the padded one under the same masks.
     """
     plain, fast = plain.alone(), fast.alone()
-    with Trial(plain) as trial:
-        with running(Mode(dropout="off")):
-            expected = trial.expected_gradients(plain, steps)
+    with Snapshot(plain) as snapshot:
+        with use_mode(Mode(dropout="off")):
+            expected = snapshot.expected_gradients(plain, steps)
         if has_dropout:
             padded = FastStepper(plain, Mode(aligned=True, dropout="off"))
-            expected.check(trial.gradients(padded, fixed))
+            expected.check(snapshot.gradients(padded, fixed))
             del expected  # each holds several copies of the gradient
             padded.mode = replace(fast.mode, compiled=False)
-            expected = trial.expected_gradients(padded, fixed)
+            expected = snapshot.expected_gradients(padded, fixed)
             del padded
-        expected.check(trial.gradients(fast, fixed))
+        expected.check(snapshot.gradients(fast, fixed))
         del expected
-        gradients, count = trial.last_gradients(), len(steps.portions)
-        trial.expected_updates(plain, gradients, count).check(trial.updates(fast, gradients, count))
+        gradients, count = snapshot.last_gradients(), len(steps.portions)
+        snapshot.expected_updates(plain, gradients, count).check(
+            snapshot.updates(fast, gradients, count)
+        )
 
 
-class Trial:
+class Snapshot:
     """Runs steppers of one network from its present state, and puts that state back at the end.
 
     It is put back in place, because a CUDA graph keeps the tensors' addresses.
@@ -79,16 +85,19 @@ class Trial:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._restore()
+        try:
+            self._restore()
+        except Exception as cause:
+            raise NotRestored("the weights could not be put back after the self-check") from cause
 
     def expected_gradients(self, stepper: Stepper, steps: Steps) -> Tolerance:
         exact, noisy = (self.gradients(stepper, steps, is_noisy) for is_noisy in (False, True))
-        return Tolerance.measure(exact, noisy, self._rounding)
+        return Tolerance.measure(exact, noisy, self._rounding, stepper.dtype != self._rounding)
 
     def expected_updates(self, stepper: Stepper, gradients: list[Tensor], count: int) -> Tolerance:
         rounded = [self._rounded_off(gradient) for gradient in gradients]
         exact, noisy = (self.updates(stepper, given, count) for given in (gradients, rounded))
-        return Tolerance.measure(exact, noisy, self._rounding)
+        return Tolerance.measure(exact, noisy, self._rounding, stepper.dtype != self._rounding)
 
     def gradients(
         self, stepper: Stepper, steps: Steps, is_noisy: bool = False
