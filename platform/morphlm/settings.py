@@ -6,6 +6,7 @@ without it. It is part of a model stage's name unless its type is wrapped in `Op
 
 import codecs
 import os
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
 from pydantic import (
@@ -18,6 +19,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    WrapValidator,
     model_validator,
 )
 
@@ -88,6 +90,13 @@ def _as_encoding(name: str) -> str:
     raise ValueError("it should be an encoding that extends ASCII, such as iso-8859-15 or cp850")
 
 
+def _auto_or_bool(value: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate(value)
+    except ValueError:  # pydantic would complain once for each member of the union
+        raise ValueError("it should be auto, true or false") from None
+
+
 def _as_label(value: Any) -> Any:
     return str(value) if isinstance(value, int) else value
 
@@ -97,6 +106,7 @@ Locations = Annotated[tuple[Location, ...], BeforeValidator(_as_list)]
 Bounds = Annotated[
     tuple[PositiveInt, PositiveInt], BeforeValidator(_as_range), AfterValidator(_in_order)
 ]
+AutoOrBool = Annotated[bool | Literal["auto"], WrapValidator(_auto_or_bool)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
@@ -172,7 +182,7 @@ class TrainSettings(Settings):
     log_every: Operational[PositiveInt] = 10
     rows_at_once: Operational[PositiveInt | None] = None
     recompute: Operational[bool] = False
-    compile: Operational[bool | Literal["auto"]] = "auto"
+    compile: Operational[AutoOrBool] = "auto"
 
     @model_validator(mode="before")
     @classmethod

@@ -71,6 +71,8 @@ def other_value(key):
         return OTHER_VALUES[key]
     if key.endswith(tuple(OF_INPUT)):
         return OF_INPUT[last]
+    if last == "compile":
+        return True
     if isinstance(value, str):
         return next(x for x in get_args(type(group).model_fields[last].annotation) if x != value)
     if isinstance(value, bool):

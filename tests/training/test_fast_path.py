@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from morphlm.errors import InputError
 from morphlm.models import fusion, transformer_xl
 from morphlm.models.dropout import dropout
 from morphlm.recipe import load_recipe
@@ -247,6 +248,11 @@ def test_auto_takes_the_fast_path_for_long_budgets(name, keys, device, expected)
     recipe, corpus = load_recipe(name, keys), Corpus(7000, 230_000_000, 12_000_000)
     for model in recipe.models:
         assert fast_path.is_wanted(recipe.network(model), corpus, torch.device(device)) is expected
+
+
+def test_any_other_value_is_one_error_that_names_the_three():
+    with pytest.raises(InputError, match=r"sometimes.: it should be auto, true or false"):
+        load_recipe("demo", {"train.compile": "sometimes"})
 
 
 def test_auto_decides_by_the_whole_budget_on_resuming_too(make_task, monkeypatch):

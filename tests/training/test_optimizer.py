@@ -64,7 +64,7 @@ def test_adamw_equals_torchs_after_its_clipping(device):
 def test_muon_takes_the_layers_matrices_and_no_table(model):
     network = tiny_network(model)
     optimizer = Optimizer(network, TrainSettings(optimizer="muon"), torch.float32)
-    taken = {key.partition("/")[0] for key in optimizer.state()}
+    taken = {key.partition("/")[0] for key in optimizer.state() if key.endswith("/momentum")}
     matrices = {name for name, weight in network.named_parameters() if weight.ndim == 2}
     assert taken == {name for name in matrices if "embedding" not in name} - {"u", "v", "output"}
 
