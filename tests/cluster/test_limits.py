@@ -17,6 +17,7 @@ from tests.support import assert_one_error
 SETTINGS = ["demo", *QUICK, "models=lstm", "markings=+m", "workers=1", "cpus_per_worker=1"]
 SETTINGS += ["subwords.method=bpe", "lstm.hidden=32", "lstm.width=16"]
 ENDLESS = [f"train.{key}=10000000" for key in ("steps", "checkpoint_every", "validate_every")]
+ENDLESS += ["train.compile=false"]  # or so long a budget would repay compiling
 TALKATIVE = """
 import sys
 from morphlm import cli, console
