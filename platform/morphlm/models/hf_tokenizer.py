@@ -9,16 +9,15 @@ from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, pro
 
 from morphlm import storage
 from morphlm.models.description import TOKENIZER_FILE
+from morphlm.models.hf_normalizer import normalizers_of, replace
 from morphlm.settings import NormalizeSettings
 from morphlm.subwords.lexicon import Lexicon
 from morphlm.subwords.markings import SPECIAL_TOKENS, WORD_PLACES, Marking
 from morphlm.subwords.tokenizer import Tokenizer
 from morphlm.subwords.tokens import END, MASK, PAD, START, UNKNOWN
 from morphlm.subwords.viterbi import LONGEST_MORPH
-from morphlm.text.normalization import PLAIN_PUNCTUATION, WORD_CHARACTER
 
 _FIRST, _LATER, _LAST = " ", "\n", "\t"
-_STAND_IN = "\0"  # for `<unk>`: one character, which no lexicon has
 _LAST_RESORT, _NEVER = -1e4, -1e9
 
 
@@ -51,9 +50,9 @@ def _splitter(tokenizer: Tokenizer, steps: NormalizeSettings) -> tokenizers.Toke
     lexicon, marking = tokenizer.lexicon, tokenizer.marking
     is_bpe, edges = lexicon.method == "bpe", []
     if marking.has_boundaries:
-        edges = [_replace(r"(?<=.)\z", " "), normalizers.Prepend(" ")]
+        edges = [replace(r"(?<=.)\z", " "), normalizers.Prepend(" ")]
     elif not is_bpe:
-        edges = [_replace(r"(?<=[^ ])(?= |\z)", _LAST)] * marking.marks_right
+        edges = [replace(r"(?<=[^ ])(?= |\z)", _LAST)] * marking.marks_right
         edges += [normalizers.Prepend(_FIRST)] * marking.marks_left
     keeps_spaces = marking.marks_left and not is_bpe
     gaps = (
@@ -65,33 +64,10 @@ def _splitter(tokenizer: Tokenizer, steps: NormalizeSettings) -> tokenizers.Toke
         cuts.append(pre_tokenizers.Split(Regex(rf" ?[^{known} \t]\t?"), "isolated"))
 
     built = tokenizers.Tokenizer((_bpe if is_bpe else _unigram)(tokenizer))
-    built.normalizer = normalizers.Sequence([*_normalizers(steps), *edges])
+    built.normalizer = normalizers.Sequence([*normalizers_of(steps), *edges])
     built.pre_tokenizer = pre_tokenizers.Sequence(cuts)
     built.decoder = _decoder(marking, is_bpe)
     return built
-
-
-def _replace(pattern: str, text: str) -> normalizers.Normalizer:
-    return normalizers.Replace(Regex(pattern), text)
-
-
-def _normalizers(steps: NormalizeSettings) -> list[normalizers.Normalizer]:
-    """What `text.normalization` does."""
-    found = [_replace(r"\p{Default_Ignorable_Code_Point}", "")] * steps.remove_invisible
-    if steps.lowercase:  # the library's takes a letter at a time, and misses the final sigma
-        found += [_replace(r"(?<=\p{Cased})Σ(?!\p{Cased})", "ς"), normalizers.Lowercase()]
-    found += [normalizers.NFC()] * steps.nfc
-    if steps.unify_punctuation:
-        found += [normalizers.Replace(*pair) for pair in PLAIN_PUNCTUATION.items()]
-    found.append(_replace(r"</?s>|[\s\x1c-\x1f]", " "))
-    if steps.remove_punctuation:
-        letter = f"[{WORD_CHARACTER}]"
-        joins = rf"(?<={letter})[-:'&]{letter}|(?<=\p{{Nd}})[.,]\p{{Nd}}"
-        found.append(_replace("<[uU][nN][kK]>", f" {_STAND_IN} "))
-        found.append(_replace(rf"(?!{joins})[^{WORD_CHARACTER}\x00]", " "))
-    else:
-        found.append(_replace("(?<![^ ])<[uU][nN][kK]>(?![^ ])", _STAND_IN))
-    return [*found, _replace(" +", " "), normalizers.Strip()]
 
 
 def _spelled(marking: Marking, morph: str, first: bool, last: bool, is_bpe: bool) -> str:
