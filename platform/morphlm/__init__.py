@@ -19,10 +19,14 @@ __all__ = ["InputError", "load", "run", "sweep"]
 
 
 def load(model_dir: str | os.PathLike[str], *, device: str = "auto") -> Scorer:
-    """Open a model folder. The result's `score(sentences)` gives a log-probability for each."""
+    """Open a model. The result's `score(sentences)` gives a log-probability for each.
+
+    `model_dir` is a model folder, an output folder for its best causal model, or `OUTPUT:bert:+m`.
+    """
+    from morphlm.report.lookup import find_model
     from morphlm.scoring.scorer import Scorer
 
-    return Scorer.open(os.fspath(model_dir), device)
+    return Scorer.open(find_model(os.fspath(model_dir)), device)
 
 
 def run(recipe: str | os.PathLike[str], /, **overrides: Any) -> list[dict[str, Any]]:

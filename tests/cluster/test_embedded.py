@@ -210,7 +210,8 @@ def test_an_error_on_one_rank_or_in_one_task_is_one_error(demo, tmp_path):
     output = shutil.copytree(demo.output, tmp_path / "out")
     shard = next(output.glob("tokens/left-*/train/*"))
     weights = next(output.glob("models/bert-left-*/model/model.safetensors"))
-    shutil.rmtree(weights.parent.parent / "scores")
+    for name in ("scores", "checkpoints"):
+        shutil.rmtree(weights.parent.parent / name)
     for file, changes in ((shard, ["seed=1"]), (weights, [])):
         file.write_bytes(bytes(file.stat().st_size))
         arguments = [*demo.arguments, f"output={output}", "models=bert", "markings=+m", *changes]
@@ -258,6 +259,32 @@ def test_sigterm_inside_a_wait_of_rays_keeps_its_status(bare):
 
 def test_on_one_cpu_there_is_one_worker_with_one_thread(bare):
     assert bare.stdout.splitlines()[:2] == ["(1, 1) 1 1"] * 2
+
+
+def test_a_start_of_ray_that_times_out_is_tried_once_more():
+    """Ray is given no time to start: first at one try, and then at both."""
+    program = """
+import os, psutil
+from morphlm import InputError, console
+from morphlm.pipeline import cluster
+
+for warn in (lambda _: os.environ.pop("RAY_gcs_server_port_wait_time_s"), lambda _: None):
+    os.environ["RAY_gcs_server_port_wait_time_s"], console.warn = "0", warn
+    try:
+        with cluster.connect():
+            import ray
+
+            print(ray.get(ray.put("started")), "RAY_gcs_server_port_wait_time_s" in os.environ)
+    except InputError as error:
+        print(error)
+print(psutil.Process().children())
+"""
+    command = [*FORKED_PYTHON, "-c", program]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    started_late, refused, left_running = done.stdout.splitlines()
+    assert (started_late, left_running) == ("started False", "[]")
+    assert refused.startswith("Ray: did not start on this machine in two tries")
+    assert "Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize("command", ["run", "sweep"])

@@ -228,7 +228,9 @@ def test_the_plan_says_what_is_reused_resumed_or_new_and_why():
     assert state("read corpus", corpus="sample://test.txt") == "new (corpus changed)"
     model = Path(first.arms[0].model.folder)
     (model / "file").write_bytes(b"1")
-    assert state("train bert +m") == "new (some of its files are missing)"
+    assert state("train bert +m") == "repaired (file changed or missing)"
+    assert state("score bert +m test") == "reused"
+    (model / "manifest.json").unlink()
     assert state("score bert +m test") == "new"
     storage.write_bytes(f"{model}/checkpoints/step-1", b"")
     assert state("train bert +m") == "resumed"

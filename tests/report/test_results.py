@@ -6,7 +6,8 @@ def row(model, marking, split, per_token=1.0, **more):
     measure = "pseudo_perplexity" if model == "bert" else "perplexity"
     names = {"model": model, "marking": marking, "split": split, "measure": measure}
     figures = {"per_token": per_token, "per_word": 123456.7, "tokens": 90, "unknown_tokens": 0}
-    return {**names, "context": "sentence", **figures, **more}
+    figures |= {"nll": 1.0, "words": 30, "sentences": 3}
+    return {**names, "context": "sentence", **figures, "model_dir": "models/x/model", **more}
 
 
 def test_a_later_run_replaces_its_own_rows_and_keeps_the_others(tmp_path):

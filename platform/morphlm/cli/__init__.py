@@ -35,6 +35,7 @@ for _command in (
     experiments.sweep,
     experiments.report,
     experiments.ui,
+    experiments.clean,
     inspection.inspect,
     text.normalize,
     morphs.learn_morphs,

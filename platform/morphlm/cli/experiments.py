@@ -1,4 +1,4 @@
-"""`run` and its parts, `sweep`, `report` and `ui`."""
+"""`run` and its parts, `sweep`, `report`, `ui` and `clean`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from morphlm import console, storage
+from morphlm.quoting import printable
 from morphlm.settings import Recipe
 
 RecipeName = Annotated[
@@ -135,6 +136,25 @@ def ui(
     from morphlm.tracking.ui import serve
 
     serve(output, port)
+
+
+def clean(
+    output: Annotated[str, typer.Argument(metavar="OUTPUT", help="A run's output folder.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List, and delete nothing.")] = False,
+    keep_models: Annotated[
+        bool, typer.Option("--keep-models", help="Keep those that later results have replaced.")
+    ] = False,
+) -> None:
+    """Delete finished models' checkpoints, and the stages that no result needs."""
+    from rich.filesize import decimal
+
+    from morphlm.pipeline import cleaning
+
+    found = cleaning.clean(output, dry_run=dry_run, keep_models=keep_models)
+    for item in found:
+        print(printable(item.path), decimal(item.size), item.reason, sep="\t")
+    total = decimal(sum(item.size for item in found))
+    console.note(f"{'would free' if dry_run else 'freed'} {total}" if found else "nothing to free")
 
 
 @contextmanager

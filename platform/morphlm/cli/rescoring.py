@@ -8,7 +8,15 @@ from typing import Annotated, Any
 import typer
 
 from morphlm import console
-from morphlm.cli.scores import DeviceOption, MaskingOption, Workers, check_output, scoring
+from morphlm.cli.scores import (
+    MODEL_HELP,
+    DeviceOption,
+    MaskingOption,
+    Workers,
+    check_output,
+    model_folder,
+    scoring,
+)
 from morphlm.cli.streams import MarkedInput, write_lines
 from morphlm.errors import InputError
 
@@ -22,7 +30,7 @@ def rescore(
         str, typer.Argument(metavar="NBEST", help="A folder of Kaldi archives, or a JSON file.")
     ],
     models: Annotated[
-        list[str] | None, _option("--model", metavar="MODEL", help="A model folder. Repeatable.")
+        list[str] | None, _option("--model", metavar="MODEL", help=f"{MODEL_HELP} Repeatable.")
     ] = None,
     ref: Annotated[str | None, _option(metavar="FILE", help="Default: NBEST/ref.")] = None,
     weights: Annotated[
@@ -51,7 +59,7 @@ def rescore(
         raise InputError("--dev", "is for tuning weights, and --weights gives them", "Give one")
     if dev_ref and not dev:
         raise InputError("--dev-ref", "has no lists to go with", "Give --dev too")
-    folders = models or []
+    folders = [model_folder(location) for location in models or ()]
     lists, development = read_lists(nbest, ref, marking), None
     if dev:
         development = read_lists(dev, dev_ref, marking)

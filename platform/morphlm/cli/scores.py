@@ -27,7 +27,16 @@ from morphlm.text.reading import FLAGS, Reading
 if TYPE_CHECKING:
     from morphlm.scoring.scorer import Scorer
 
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model folder.")]
+MODEL_HELP = "A model folder, an output folder for its best causal model, or OUTPUT:bert:+m."
+
+
+def model_folder(location: str) -> str:
+    from morphlm.report.lookup import find_model
+
+    return find_model(location)
+
+
+Model = Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP, parser=model_folder)]
 MaskingOption = Annotated[
     Masking,
     typer.Option(help="BERT hides the token alone, the rest of its word too, or all to its right."),

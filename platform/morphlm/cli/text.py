@@ -6,6 +6,7 @@ import typer
 
 from morphlm import console
 from morphlm.cli.reading import reads_lines, reads_sentences
+from morphlm.cli.scores import model_folder
 from morphlm.cli.streams import (
     MARKED_INPUT_HELP,
     File,
@@ -40,7 +41,9 @@ def segment(
     folder: Annotated[
         str,
         typer.Argument(
-            metavar="DIR", help="A model or lexicon folder, or a Morfessor segmentation file."
+            metavar="DIR",
+            help="A model, output or lexicon folder, or a Morfessor segmentation file.",
+            parser=model_folder,
         ),
     ],
     file: File = None,

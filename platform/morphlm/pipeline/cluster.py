@@ -17,7 +17,7 @@ import psutil
 from morphlm import console, storage
 from morphlm.errors import InputError
 from morphlm.pipeline.cpus import usable_cpus
-from morphlm.pipeline.ray_errors import bad_input_in
+from morphlm.pipeline.ray_errors import bad_input_in, summary_of
 from morphlm.pipeline.signals import exit_on_sigterm, on_signal
 
 # Without these, Ray listens on the machine's own address and reports to its makers.
@@ -132,18 +132,42 @@ def _embedded(cpus: int) -> Iterator[None]:
         daemons = {"HOME": home, "PYTHONUSERBASE": site.getuserbase(), "MORPHLM_CLUSTER": mark}
         try:
             with environment(daemons):
-                ray.init(
-                    "local", num_cpus=cpus, include_dashboard=False, runtime_env=workers, **_QUIET
-                )
+                _start(mark, num_cpus=cpus, include_dashboard=False, runtime_env=workers)
             _set_up_ray_data()
             with exit_on_sigterm():
                 yield
         finally:
             with on_signal(signal.SIGINT, signal.SIG_IGN):  # a second Ctrl-C would cut this short
-                started = _marked_descendants(mark)
-                ray.shutdown()
-                _end(started + _marked_descendants(mark))
+                _stop(mark)
                 constants.ENABLE_RAY_CLUSTER = was_open
+
+
+def _start(mark: str, **options: Any) -> None:
+    """Start Ray, with one more try: on a busy machine its daemons can miss their deadlines."""
+    import ray
+
+    for is_last in (False, True):
+        try:
+            ray.init("local", **options, **_QUIET)
+            return
+        except Exception as error:  # Ray's timeouts come as several types, `Exception` among them
+            if is_last:
+                raise InputError(
+                    "Ray",
+                    f"did not start on this machine in two tries ({summary_of(error)})",
+                    "Run again when the machine is less busy and its temporary folder has room; "
+                    "nothing is lost",
+                ) from None
+            console.warn("Ray did not start; trying once more")
+            _stop(mark)
+
+
+def _stop(mark: str) -> None:
+    import ray
+
+    started = _marked_descendants(mark)
+    ray.shutdown()
+    _end(started + _marked_descendants(mark))
 
 
 def _set_up_ray_data() -> None:

@@ -14,6 +14,7 @@ from morphlm.pipeline import cluster
 from morphlm.pipeline.interruptions import time_limit
 from morphlm.pipeline.lease import Lease
 from morphlm.pipeline.plan import Arm, Plan, make_plan
+from morphlm.pipeline.repair import repair, restore_weights
 from morphlm.pipeline.resources import Placement
 from morphlm.pipeline.spread import Spread
 from morphlm.report.results import Row
@@ -106,6 +107,7 @@ def _announce(recipe: Recipe, *, train: bool, scores: bool = True) -> Plan:
     cluster.check_lasting(recipe.output, "output={}")
     plan = make_plan(recipe, train=train)
     console.note(plan.describe(scores=scores))
+    repair([plan])
     return plan
 
 
@@ -147,6 +149,8 @@ def check_nodes(arms: list[Arm], plan: Plan, placement: Placement) -> None:
 def score(arm: Arm, plan: Plan, placement: Placement) -> None:
     from morphlm.pipeline import checks, evaluate
 
+    if not arm.is_done():
+        restore_weights(arm, plan)
     if arm.unscored():
         check_nodes([arm], plan, placement)
         with checks.supplied(plan.recipe.wait_seconds, placement):

@@ -61,7 +61,11 @@ class Lease:
                 self.renew()
 
     def is_alone(self) -> bool:
-        return not any(holder.is_live for holder in self._others(()))
+        return not self.live_jobs()
+
+    def live_jobs(self) -> list[Holder]:
+        """List the other jobs that are running into this output."""
+        return [holder for holder in self._others(()) if holder.is_live]
 
     def renew(self) -> None:
         with self._lock:

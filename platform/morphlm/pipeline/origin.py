@@ -17,7 +17,7 @@ from morphlm.settings import (
 )
 from morphlm.subwords.lexicon import Lexicon
 from morphlm.subwords.markings import MARKINGS
-from morphlm.subwords.tokenizer import VOCABULARY_FILE, Tokenizer, build_vocabulary
+from morphlm.subwords.tokenizer import VOCABULARY_FILE, Tokenizer
 from morphlm.text import normalization
 from morphlm.training.estimates import parameters
 
@@ -49,10 +49,6 @@ class Origin:
         for name in (CONFIG_FILE, WEIGHTS_FILE, VOCABULARY_FILE, normalization.FILE):
             storage.require(folder, name, _REMEDY)
         tokenizer = Tokenizer.load(folder, MARKINGS[description.marking])
-        # The new text is encoded from the lexicon alone, which must give the very same ids.
-        if tokenizer.vocabulary != build_vocabulary(tokenizer.lexicon, tokenizer.marking):
-            location = storage.join(folder, VOCABULARY_FILE)
-            raise storage.damaged(location, "it does not list the lexicon's tokens")
         settings = _read_config(storage.join(folder, CONFIG_FILE), description)
         weights = storage.join(folder, WEIGHTS_FILE)
         found, expected = _count_weights(weights), parameters(settings, len(tokenizer.vocabulary))

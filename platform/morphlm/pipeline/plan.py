@@ -14,8 +14,9 @@ from morphlm.pipeline.nbest import Contest
 from morphlm.pipeline.origin import Origin
 from morphlm.pipeline.stages import InputFile, Stage
 from morphlm.pipeline.texts import Text, settings_of
-from morphlm.report import attempt
+from morphlm.report import attempt, manifest
 from morphlm.report.archive import RESCORING, Trained
+from morphlm.report.lookup import find_model, split_output
 from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES
 from morphlm.settings import MarkingName, ModelName, NetworkSettings, Recipe
 from morphlm.subwords.learning.given import check_lexicon
@@ -106,14 +107,18 @@ class Plan:
 
 
 def describe_stages(stages: Iterable[tuple[str, Stage]], sweep: str | None = None) -> str:
-    """A line per stage: reused, resumed or new, and what changed."""
+    """A line per stage: reused, resumed, repaired or new, and what changed."""
     states = [(title, _state(stage, sweep)) for title, stage in stages]
     width = max(37, *(len(title) for title, _ in states))
     return "\n".join(f"{title:<{width}} {state}" for title, state in states)
 
 
 def _state(stage: Stage, sweep: str | None) -> str:
-    if stage.is_finished():
+    if stage.is_damaged():
+        files = ", ".join(stage.faults()[:3] or [manifest.FILE])
+        return f"{'repaired' if stage.kind == 'models' else 'new'} ({files} changed or missing)"
+    is_whole = bool(manifest.find_manifest(stage.folder))
+    if stage.is_finished() or (is_whole and stage.inside and stage.inside.is_damaged()):
         return "reused"
     begun = attempt.Attempt.load(stage.folder) if sweep else None
     if begun and (begun.status, begun.sweep) == ("stopped", sweep):
@@ -129,7 +134,7 @@ class Inputs:
 
     def __init__(self) -> None:
         self._texts: dict[str, Text] = {}
-        self.origin = cache(Origin.open)
+        self.origin, self.model = cache(Origin.open), cache(find_model)
         self._contest: Contest | None = None
 
     def contest(self, recipe: Recipe) -> Contest | None:
@@ -148,10 +153,25 @@ class Inputs:
 
 def with_origin(recipe: Recipe, inputs: Inputs | None = None) -> tuple[Recipe, Origin | None]:
     """The recipe as it will be run, and the model that it goes on training, if any."""
+    inputs = inputs or Inputs()
+    for key in ("init", "lexicon"):
+        if (given := getattr(recipe, key)) and (folder := inputs.model(given)) != given:
+            _check_is_settled(key, given, recipe.output, folder)
+            recipe = recipe.model_copy(update={key: folder})
     if not recipe.init:
         return recipe, None
-    origin = (inputs or Inputs()).origin(recipe.init)
+    origin = inputs.origin(recipe.init)
     return continuing(recipe, origin), origin
+
+
+def _check_is_settled(key: str, given: str, output: str, folder: str) -> None:
+    """Refuse the run's own output for a model: it would name a new one at every run."""
+    if (source := split_output(given)[0]) and storage.resolved(source) == storage.resolved(output):
+        raise InputError(
+            f"{key}={storage.redacted(given)}",
+            "is this run's own output, and would mean another model once the run has ended",
+            f"Set another output, or {key}={storage.redacted(folder)}",
+        )
 
 
 def make_plan(recipe: Recipe, *, train: bool = True, inputs: Inputs | None = None) -> Plan:

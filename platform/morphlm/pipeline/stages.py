@@ -1,6 +1,5 @@
 """The stage store: folders named by all that determines their content."""
 
-import hashlib
 import json
 import time
 from collections.abc import Iterable, Mapping
@@ -10,9 +9,19 @@ from typing import Any, Self
 
 from morphlm import storage
 from morphlm.errors import InputError
+from morphlm.models.description import WEIGHTS_FILE
 from morphlm.recipe import flatten
-from morphlm.report.archive import MANIFEST, MANIFEST_FORMAT
-from morphlm.training.task import CHECKPOINTS_FOLDER
+from morphlm.report.manifest import FILE as MANIFEST
+from morphlm.report.manifest import (
+    faults,
+    find_manifest,
+    hashes_of,
+    key_of,
+    read_manifest,
+    write_manifest,
+)
+from morphlm.subwords.tokenizer import VOCABULARY_FILE
+from morphlm.training.task import CHECKPOINTS_FOLDER, MODEL_FOLDER
 
 # Raise a kind's number when a fix changes what it writes: its stages, and all later ones, then
 # get new names.
@@ -26,6 +35,10 @@ REVISIONS = {
     "scores": 1,
     "rescoring": 1,
 }
+WEIGHTS = f"{MODEL_FOLDER}/{WEIGHTS_FILE}"
+# Files whose content the manifest vouches for. Shards of a corpus are too large to read at every
+# start, and have checksums of their own.
+_HASHED = (".json", ".jsonl", VOCABULARY_FILE, WEIGHTS)
 
 
 @dataclass(frozen=True)
@@ -70,7 +83,7 @@ class Stage:
 
     @cached_property
     def key(self) -> str:
-        return hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode()).hexdigest()[:16]
+        return key_of(self.identity)
 
     @property
     def path(self) -> str:
@@ -84,10 +97,20 @@ class Stage:
 
     def is_finished(self) -> bool:
         """Whether the manifest is there, and every file that it lists."""
-        manifest = _manifest(self.folder)
+        manifest = find_manifest(self.folder)
         if manifest is None or (self.inside and not self.inside.is_finished()):
             return False
         return bool(manifest["files"].items() <= storage.sizes(self.folder).items())
+
+    def faults(self, *, with_weights: bool = False) -> list[str]:
+        """List the manifest's files that are missing or changed, reading the weights if asked."""
+        return faults(self.folder, unread=() if with_weights else (WEIGHTS,))
+
+    def is_damaged(self) -> bool:
+        """Tell whether a file, or the manifest itself, was lost or changed after it finished."""
+        if find_manifest(self.folder):
+            return bool(self.faults())
+        return any(storage.exists(storage.join(self.folder, x)) for x in (MANIFEST, WEIGHTS))
 
     def check_files(self, written: Iterable[str]) -> None:
         """That the folder has what our tasks wrote and no more, lest a row be lost or doubled."""
@@ -99,7 +122,7 @@ class Stage:
                 "Let any other run into this output end, and run again",
             )
 
-    def finish(self, summary: Mapping[str, Any]) -> None:
+    def finish(self, summary: Mapping[str, Any], finished: float | None = None) -> None:
         """Write the manifest. It comes last because an object store cannot rename a folder."""
         files = {}
         for name, size in storage.sizes(self.folder).items():
@@ -111,35 +134,34 @@ class Stage:
                 storage.remove(storage.join(self.folder, name))
             elif name != MANIFEST and not is_spare:
                 files[name] = size
-        record = {"finished": time.time(), "summary": summary, "files": files}
-        manifest = {"format": MANIFEST_FORMAT, **self.identity, **record}
-        storage.write_json(storage.join(self.folder, MANIFEST), manifest)
+        hashes = hashes_of(self.folder, [x for x in files if self.inside or x.endswith(_HASHED)])
+        record = {"finished": finished or time.time(), "summary": summary, "files": files}
+        write_manifest(self.folder, {**self.identity, **record, "sha256": hashes})
 
     def reopen(self) -> None:
-        """Before a stage that has lost some of its files is made again."""
+        """Remove the manifest, so that the stage is made again."""
         storage.remove(storage.join(self.folder, MANIFEST))
 
     def summary(self) -> dict[str, Any]:
-        summary: dict[str, Any] = self._finished()["summary"]
+        summary: dict[str, Any] = read_manifest(self.folder)["summary"]
         return summary
 
     def files(self, subfolder: str) -> list[str]:
         """The locations of a finished stage's files in a subfolder, in order."""
-        names = [name for name in self._finished()["files"] if name.startswith(f"{subfolder}/")]
+        names = [x for x in read_manifest(self.folder)["files"] if x.startswith(f"{subfolder}/")]
         return [storage.join(self.folder, name) for name in sorted(names)]
 
     def changes(self) -> list[str]:
         """How this differs from the stage of its name that was finished last, if there is one."""
         parent = self.folder.rpartition("/")[0]
         manifests = filter(
-            None, (_manifest(storage.join(parent, n)) for n in storage.names(parent))
+            None, (find_manifest(storage.join(parent, n)) for n in storage.names(parent))
         )
         namesakes = [manifest for manifest in manifests if manifest["name"] == self.name]
         if not namesakes:
             return []
-        if _manifest(self.folder):
-            model_is_new = self.inside and not self.inside.is_finished()
-            return [] if model_is_new else ["some of its files are missing"]
+        if find_manifest(self.folder):  # it is as new as the model that it lies in
+            return []
         old, new = max(namesakes, key=lambda manifest: manifest["finished"]), self.identity
         changes = [
             f"{key} {_shown(old['settings'], key)} -> {_shown(new['settings'], key)}"
@@ -147,9 +169,6 @@ class Stage:
         ]
         changes += [f"{key} changed" for key in _differing(old["inputs"], new["inputs"])]
         return changes or ["made by another version of morphlm"]
-
-    def _finished(self) -> dict[str, Any]:
-        return storage.read_json(storage.join(self.folder, MANIFEST), MANIFEST_FORMAT)
 
 
 def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
@@ -159,11 +178,3 @@ def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 def _shown(settings: dict[str, Any], key: str) -> str:
     """Some keys are in a name only when they leave their default."""
     return json.dumps(settings[key]) if key in settings else "default"
-
-
-def _manifest(folder: str) -> dict[str, Any] | None:
-    location = storage.join(folder, MANIFEST)
-    try:
-        return storage.read_json(location, MANIFEST_FORMAT) if storage.exists(location) else None
-    except storage.DamagedFile:
-        return None  # the stage is simply made again

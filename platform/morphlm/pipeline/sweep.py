@@ -10,6 +10,7 @@ from morphlm.pipeline.interruptions import time_limit
 from morphlm.pipeline.lease import RECORDS
 from morphlm.pipeline.plan import Arm
 from morphlm.pipeline.record import Record, recording
+from morphlm.pipeline.repair import repair
 from morphlm.pipeline.resources import Placement
 from morphlm.pipeline.trials import Sweep, Trial, make_sweep
 from morphlm.recipe import Layers, describe
@@ -30,6 +31,7 @@ def _sweep(layers: Layers) -> list[Row]:
     cluster.check_lasting(layers.recipe().output, "output={}")
     plan = make_sweep(layers)
     console.note(plan.describe())
+    repair([trial.plan for trial in plan.trials])
     with ExitStack() as stack:
         placement = None
         if not _is_finished(plan):

@@ -4,7 +4,6 @@ Earlier stages may have been deleted to save room, so nothing here insists on th
 """
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -12,11 +11,10 @@ from typing import Any, Self
 from morphlm import storage
 from morphlm.recipe import OPERATIONAL_KEYS, flatten
 from morphlm.report.attempt import Attempt, Status
+from morphlm.report.manifest import find_manifest
 from morphlm.settings import default_network
 from morphlm.training.curve import Point, read_curve
 
-MANIFEST = "manifest.json"
-MANIFEST_FORMAT = 1
 RESCORING = "rescoring"
 WORD_LOSS = "validation_word_loss"
 
@@ -38,12 +36,9 @@ class Finished:
 
     @classmethod
     def at(cls, folder: str) -> Self:
-        location = storage.join(folder, MANIFEST)
-        if folder and storage.exists(location):
-            with suppress(storage.DamagedFile, KeyError):  # a run makes such a stage again
-                found = storage.read_json(location, MANIFEST_FORMAT)
-                parts = {key: found[key] for key in ("name", "settings", "inputs", "summary")}
-                return cls(folder, **parts, files=sorted(found["files"]), time=found["finished"])
+        if found := folder and find_manifest(folder):
+            parts = {key: found[key] for key in ("name", "settings", "inputs", "summary")}
+            return cls(folder, **parts, files=sorted(found["files"]), time=found["finished"])
         return cls("", "", {}, {}, {}, [], 0)
 
     @property
@@ -82,6 +77,8 @@ class Trained:
         if stage and not attempt:
             title = f"{stage.settings['model']} {stage.settings['marking']}"
             attempt = Attempt(title, stage.settings, stage.inputs, "finished")
+        if stage and attempt:  # the manifest's are checked against the folder's name
+            attempt.settings, attempt.inputs = stage.settings, stage.inputs
         return cls(output, path, stage, attempt) if attempt else None
 
     @property

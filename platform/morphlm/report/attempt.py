@@ -2,9 +2,12 @@
 
 import time
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
+
+from pydantic import TypeAdapter, ValidationError
 
 from morphlm import storage
+from morphlm.settings import MODEL_NAMES, MarkingName
 from morphlm.training.curve import Point
 
 FILE = "attempt.json"
@@ -49,9 +52,21 @@ class Attempt:
             return None
         try:
             values = storage.read_json(location, FORMAT)
+            _TYPES.validate_python(values)
             attempt = cls(**{key: value for key, value in values.items() if key != "format"})
-        except (storage.DamagedFile, TypeError):
+        except (storage.DamagedFile, TypeError, ValidationError):
+            return None
+        if not attempt._is_whole():
             return None
         if attempt.status == "running" and time.time() - attempt.saved > _SECONDS_OF_SILENCE:
             attempt.status = "killed"  # with no chance to say so
         return attempt
+
+    def _is_whole(self) -> bool:
+        names = self.settings.get("model"), self.settings.get("marking")
+        is_named = names[0] in MODEL_NAMES and names[1] in get_args(MarkingName)
+        has_steps = all("step" in point for point in self.curve)
+        return is_named and has_steps and "context" in self.settings and "tokens" in self.inputs
+
+
+_TYPES = TypeAdapter(Attempt)

@@ -15,7 +15,19 @@ def read_identity(output: str) -> dict[str, Any]:
     identity = storage.read_json(location, FORMAT)
     if not str(identity.get("id", "")).isalnum():
         raise storage.damaged(location, "no id")
+    trials, texts = identity.get("trials", []), [identity.get(x, "") for x in ("recipe", "status")]
+    if not (isinstance(trials, list) and all(isinstance(x, str) for x in (*trials, *texts))):
+        raise storage.damaged(location, "a field is not text")
     return identity
+
+
+def is_damaged(output: str) -> bool:
+    try:
+        if storage.exists(storage.join(output, FILE)):
+            read_identity(output)
+    except storage.DamagedFile:
+        return bool(storage.names(storage.join(output, "sentences")))  # else it is not ours
+    return False
 
 
 def update_identity(output: str, **changes: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from morphlm import storage
 from morphlm.arrays import Array, as_strings, offsets_of
+from morphlm.subwords.lexicon import FILE as LEXICON_FILE
 from morphlm.subwords.lexicon import Lexicon
 from morphlm.subwords.markings import BOUNDARY, SPECIAL_TOKENS, Marking
 from morphlm.subwords.tokens import UNKNOWN, Tokens
@@ -44,11 +45,9 @@ def build_vocabulary(lexicon: Lexicon, marking: Marking) -> list[str]:
 
 
 class Tokenizer:
-    def __init__(
-        self, lexicon: Lexicon, marking: Marking, vocabulary: list[str] | None = None
-    ) -> None:
+    def __init__(self, lexicon: Lexicon, marking: Marking) -> None:
         self.lexicon, self.marking = lexicon, marking
-        self.vocabulary = vocabulary or build_vocabulary(lexicon, marking)
+        self.vocabulary = build_vocabulary(lexicon, marking)
 
     def encode(self, sentences: Sequence[str] | pa.Array) -> Tokens:
         """Encode normalised sentences. No word is remembered, so memory does not grow."""
@@ -91,6 +90,8 @@ class Tokenizer:
             vocabulary = storage.read_bytes(location).decode().split()
         except UnicodeDecodeError as error:
             raise storage.damaged(location, error) from None
-        if tuple(vocabulary[: len(SPECIAL_TOKENS)]) != SPECIAL_TOKENS:
-            raise storage.damaged(location, "it does not begin with the special tokens")
-        return cls(Lexicon.load(folder), marking, vocabulary)
+        tokenizer = cls(Lexicon.load(folder), marking)
+        if vocabulary != tokenizer.vocabulary:
+            detail = f"it does not list the {len(tokenizer.vocabulary):,} tokens of {LEXICON_FILE}"
+            raise storage.damaged(location, detail)
+        return tokenizer

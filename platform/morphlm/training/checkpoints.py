@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,14 +48,14 @@ class Checkpoints:
         self._write(name, {k: v for k, v in vars(state).items() if k != "memory"}, tensors)
         # A damaged file must not take the place of a whole one among those that are kept.
         self._damaged.discard(name)
-        names = self._names()
+        names = _steps_in(self.folder)
         kept = [other for other in names if other <= name and other not in self._damaged][-KEPT:]
         for old in set(names) - set(kept):
             storage.remove(storage.join(self.folder, old))
 
     def restore(self, warn: Callable[[str], None]) -> State:
         """Load the newest checkpoint that is whole. With none, training starts afresh."""
-        for name in reversed(self._names()):
+        for name in reversed(_steps_in(self.folder)):
             if found := self._read_if_whole(name, warn):
                 break
             self._damaged.add(name)
@@ -76,12 +77,9 @@ class Checkpoints:
         return found[0] if found else None
 
     def restore_best(self) -> Point:
-        record, tensors = self._read(_BEST)
+        record, tensors = _read(storage.join(self.folder, _BEST))
         self._set_weights(_BEST, tensors)
         return record
-
-    def _names(self) -> list[str]:
-        return [name for name in storage.names(self.folder) if name.startswith("step-")]
 
     def _write(self, name: str, record: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         text = bytearray(json.dumps({"format": FORMAT, **record}).encode())
@@ -90,32 +88,61 @@ class Checkpoints:
         content = {key: value.cpu().contiguous() for key, value in content.items()}
         write_tensors(storage.join(self.folder, name), content | {"checksum": _checksum(content)})
 
-    def _read(self, name: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        location = storage.join(self.folder, name)
-        tensors = read_tensors(location)
-        try:
-            record = json.loads(tensors["record"].numpy().tobytes())
-        except (KeyError, ValueError) as error:
-            raise storage.damaged(location, repr(error)) from None
-        checksum = tensors.pop("checksum", None)
-        # Before the format, so that a changed digit is not taken for a newer version.
-        if record.get("format") != 1 and checksum != _checksum(tensors):
-            raise storage.damaged(location, "its checksum does not match")
-        storage.check_format(location, record, FORMAT)
-        del record["format"]
-        return record, tensors
-
     def _read_if_whole(
         self, name: str, warn: Callable[[str], None]
     ) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
         try:
-            return self._read(name)
+            return _read(storage.join(self.folder, name))
         except storage.DamagedFile as error:
             warn(f"{error.where} {error.cause}, and is passed over")
             return None
 
     def _set_weights(self, name: str, tensors: dict[str, Tensor]) -> None:
         set_weights(self.network, _below("weights/", tensors), storage.join(self.folder, name))
+
+
+def best_weights(folder: str) -> dict[str, Tensor]:
+    """Read the weights that a finished training saved as its model; none if they are not whole."""
+    location = storage.join(folder, _BEST)
+    with suppress(storage.DamagedFile):
+        if storage.exists(location):
+            return _below("weights/", _read(location)[1])
+    return {}
+
+
+def differs_from_best(folder: str, weights_file: str) -> bool:
+    """Tell whether the best checkpoint is whole, and the file does not have its weights."""
+    best, own = best_weights(folder), {}
+    with suppress(storage.DamagedFile):
+        own = read_tensors(weights_file)
+    return any(name not in own or not own[name].equal(best[name]) for name in best)
+
+
+def last_curve(folder: str) -> list[Point]:
+    """Read the learning curve from the newest checkpoint that is whole, if there is one."""
+    for name in reversed(_steps_in(folder)):
+        with suppress(storage.DamagedFile):
+            return list(_read(storage.join(folder, name))[0]["curve"])
+    return []
+
+
+def _steps_in(folder: str) -> list[str]:
+    return [name for name in storage.names(folder) if name.startswith("step-")]
+
+
+def _read(location: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    tensors = read_tensors(location)
+    try:
+        record = json.loads(tensors["record"].numpy().tobytes())
+    except (KeyError, ValueError) as error:
+        raise storage.damaged(location, repr(error)) from None
+    checksum = tensors.pop("checksum", None)
+    # Before the format, so that a changed digit is not taken for a newer version.
+    if record.get("format") != 1 and checksum != _checksum(tensors):
+        raise storage.damaged(location, "its checksum does not match")
+    storage.check_format(location, record, FORMAT)
+    del record["format"]
+    return record, tensors
 
 
 def _checksum(tensors: dict[str, Tensor]) -> Tensor:

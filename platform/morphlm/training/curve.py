@@ -19,6 +19,11 @@ def write_curve(folder: str, points: Iterable[Point]) -> None:
 def read_curve(folder: str) -> list[Point]:
     location = storage.join(folder, FILE)
     try:
-        return [json.loads(line) for line in storage.read_bytes(location).splitlines()]
+        points = [json.loads(line) for line in storage.read_bytes(location).splitlines()]
     except ValueError as error:
         raise storage.damaged(location, error) from None
+    for number, point in enumerate(points, 1):
+        has_step = isinstance(point, dict) and "step" in point
+        if not (has_step and all(isinstance(x, int | float) for x in point.values())):
+            raise storage.damaged(location, f"line {number} is not a step with its figures")
+    return points

@@ -1,0 +1,161 @@
+"""Freeing what an output folder's finished runs no longer need."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from morphlm import console, storage
+from morphlm.pipeline.lease import Lease, leasing
+from morphlm.pipeline.stages import WEIGHTS
+from morphlm.report import identity, manifest
+from morphlm.report.archive import Finished, Trained, models_in, stages_in
+from morphlm.report.results import read_results
+from morphlm.training.task import CHECKPOINTS_FOLDER
+
+_PREPARATION = ("sentences", "lexicons", "tokens", "text", "statistics")
+_STAGE = re.compile(r".+-([0-9a-f]{16})")  # whatever else is in those folders is the user's
+_FINISHED = "its model is finished"
+
+
+@dataclass(frozen=True)
+class Unneeded:
+    path: str
+    """Relative to the output folder."""
+    reason: str
+    size: int
+
+    @property
+    def stage(self) -> str:
+        return self.path.removesuffix(f"/{CHECKPOINTS_FOLDER}")
+
+
+def clean(output: str, *, dry_run: bool = False, keep_models: bool = False) -> list[Unneeded]:
+    """Delete spent checkpoints and the stages that no result needs, and return them."""
+    identity.read_identity(output)
+    found = _leave_to_jobs(_unneeded(output, keep_models), Lease(output, 0))
+    if dry_run or not found:
+        return found
+    with leasing(output, 0) as lease, lease.holding({x.stage for x in found}):
+        found = _leave_to_jobs(found, lease)  # one may have begun since
+        for item in found:  # first, so that a stage that is half deleted counts as unfinished
+            if item.path == item.stage:
+                for name in (WEIGHTS, manifest.FILE):
+                    storage.remove(storage.join(output, item.path, name))
+        for item in found:
+            storage.remove(storage.join(output, item.path))
+    return found
+
+
+def _leave_to_jobs(found: list[Unneeded], lease: Lease) -> list[Unneeded]:
+    """A job holds only the stages that it writes, so while one runs any other may be in use."""
+    if not (jobs := lease.live_jobs()):
+        return found
+    console.note(f"{jobs[0].title} is running here, so only finished models' checkpoints are freed")
+    held = {stage for job in jobs for stage in job.stages}
+    return [x for x in found if x.reason == _FINISHED and x.stage not in held]
+
+
+def _unneeded(output: str, keep_models: bool) -> list[Unneeded]:
+    named = {row["model_dir"].rpartition("/")[0] for row in read_results(output)}
+    models = models_in(output)
+    # A result whose own model is damaged replaces nothing.
+    winners = [x for x in models if x.path in named and _is_sound(x)]
+    replaced = set() if keep_models else _replaced(output, models, named, winners)
+    kept = [model for model in models if model.path not in replaced]
+    reasons = dict.fromkeys(sorted(replaced), "a later model has its place in the results")
+    for model in kept:
+        if reason := _why_spent(model, winners):
+            reasons[f"{model.path}/{CHECKPOINTS_FOLDER}"] = reason
+    folders = [x for x in storage.names(storage.join(output, "models")) if _STAGE.fullmatch(x)]
+    if unknown := sorted({f"models/{x}" for x in folders} - {model.path for model in models}):
+        console.warn(f"{unknown[0]} does not say what it was trained on, so all text is kept")
+    else:
+        reasons |= dict.fromkeys(_unused_preparation(output, models, kept), "no model needs it")
+    sizes = {path: storage.sizes(storage.join(output, path)) for path in reasons}
+    return [Unneeded(x, reasons[x], sum(sizes[x].values())) for x in reasons if sizes[x]]
+
+
+def _replaced(
+    output: str, models: list[Trained], named: set[str], winners: list[Trained]
+) -> set[str]:
+    """Find the models whose run or sweep is over, and whose place in the results another has."""
+    trials = identity.read_identity(output).get("trials", [])
+    sweeps = {model.attempt.sweep for model in models if model.path in named} - {""}
+    replaced = {
+        model.path: model
+        for model in models
+        if model.path not in (*named, *trials)
+        and model.attempt.sweep not in sweeps
+        and (model.scores or (model.attempt.sweep and model.status in ("finished", "stopped")))
+        and any(_is_rival(model, winner) for winner in winners)
+    }
+    # A run with `init` reads the model that it began from, every time.
+    kept = [model for model in models if model.path not in replaced]
+    starts = {model.attempt.inputs["init"] for model in kept if "init" in model.attempt.inputs}
+    return {
+        path for path, model in replaced.items() if not (starts and _weights_of(model) in starts)
+    }
+
+
+def _is_rival(one: Trained, other: Trained) -> bool:
+    return all(one.attempt.settings[x] == other.attempt.settings[x] for x in ("model", "marking"))
+
+
+def _weights_of(model: Trained) -> str:
+    location = storage.join(model.output, model.path, WEIGHTS)
+    return storage.fingerprint(location) if storage.exists(location) else ""
+
+
+def _why_spent(model: Trained, winners: list[Trained]) -> str | None:
+    """Say why a model's checkpoints are of no more use, if they are not."""
+    if not storage.names(storage.join(model.output, model.path, CHECKPOINTS_FOLDER)):
+        return None
+    if model.status == "stopped":
+        has_lost = any(
+            x.attempt.sweep == model.attempt.sweep and _is_rival(x, model) for x in winners
+        )
+        return "its sweep stopped it, and has a winner" if has_lost else None
+    if model.stage and not (_is_sound(model) and _has_best_weights(model)):
+        console.warn(f"{model.path} is damaged, and keeps its checkpoints; run again to repair it")
+        return None
+    return _FINISHED if model.stage else None
+
+
+def _is_sound(model: Trained) -> bool:
+    return bool(model.stage) and not manifest.faults(model.stage.folder)
+
+
+def _has_best_weights(model: Trained) -> bool:
+    """Compare the weights with their checkpoint, where an older manifest has no hash of them."""
+    if "sha256" in manifest.read_manifest(model.stage.folder):
+        return True
+    from morphlm.training.checkpoints import differs_from_best  # torch loads slowly
+
+    folder = model.stage.folder
+    return not differs_from_best(
+        storage.join(folder, CHECKPOINTS_FOLDER), storage.join(folder, WEIGHTS)
+    )
+
+
+def _unused_preparation(output: str, models: list[Trained], kept: list[Trained]) -> Iterator[str]:
+    stages = {kind: stages_in(output, kind) for kind in _PREPARATION}
+    trained_on = {model.attempt.inputs["tokens"] for model in models}
+    needed = {model.attempt.inputs["tokens"] for model in kept}
+    for model in kept:
+        needed |= _inputs(stages_in(storage.join(output, model.path), "scores"))
+    for last in stages["statistics"][-1:]:  # `morphlm prepare` made it, for a run to come
+        needed |= {*last.inputs["tokens"]} - trained_on
+    needed |= _inputs(x for x in stages["tokens"] if x.key in needed)
+    # These two are made beside the tokens, and name the test text as well.
+    statistics = [x for x in stages["statistics"] if needed & {*x.inputs["tokens"]}]
+    needed |= {x.key for x in statistics} | _inputs(statistics)
+    needed |= {x.key for x in stages["text"] if _inputs([x]) <= needed}
+    for kind in _PREPARATION:
+        for name in storage.names(storage.join(output, kind)):
+            if (stage := _STAGE.fullmatch(name)) and stage[1] not in needed:
+                yield f"{kind}/{name}"
+
+
+def _inputs(stages: Iterable[Finished]) -> set[str]:
+    """Collect the keys of the single stages that these were made from."""
+    return {key for stage in stages for key in stage.inputs.values() if isinstance(key, str)}

@@ -1,0 +1,41 @@
+"""Putting right an output folder whose files were deleted or edited, without training again."""
+
+from morphlm.pipeline.lease import RECORDS, leasing
+from morphlm.pipeline.plan import Arm, Plan
+from morphlm.report import identity, results
+from morphlm.report.set_aside import set_aside
+
+
+def repair(plans: list[Plan]) -> None:
+    """Complete the trained models, reopen the other damaged stages, and restore the records."""
+    output, recipe = plans[0].output, plans[0].recipe
+    stages = {stage.path: stage for plan in plans for _, stage in plan.stages()}
+    damaged = {path: stage for path, stage in stages.items() if stage.is_damaged()}
+    if not (damaged or results.is_lost(output) or identity.is_damaged(output)):
+        return
+    arms = {arm.model.path: (arm, plan) for plan in plans for arm in plan.arms}
+    with leasing(output, recipe.wait_seconds) as lease:
+        for path, stage in damaged.items():
+            with lease.holding([(stage.inside or stage).path]):
+                if not stage.is_damaged():  # the job that we waited for has seen to it
+                    continue
+                if path in arms:
+                    _repair_model(*arms[path])
+                else:
+                    stage.reopen()
+        with lease.holding([RECORDS]):
+            results.restore(output)
+            if identity.is_damaged(output):
+                set_aside(output, identity.FILE)
+
+
+def restore_weights(arm: Arm, plan: Plan) -> None:
+    """Check the weights before they are scored. They are too large to read at every start."""
+    if arm.model.faults(with_weights=True):
+        _repair_model(arm, plan)
+
+
+def _repair_model(arm: Arm, plan: Plan) -> None:
+    from morphlm.pipeline.model_repair import repair_model  # torch loads slowly
+
+    repair_model(arm, plan.recipe.normalize)
