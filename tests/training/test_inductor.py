@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch._dynamo.utils import counters
 
+from morphlm.models.fusion import compiled
 from tests.training.support import NEEDS_REAL_GPU, assert_same_weights, losses, train
 
 # Transformer-XL has `small`'s segment and memory, and so its 97 distances.
@@ -32,6 +33,19 @@ def test_each_model_trains_compiled_and_never_recompiles(make_task, model):
     )
     assert summary["compiled"] == 1
     assert before + 3 < graphs[0] == graphs[-1]
+
+
+@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() != "AVX512", reason="needs AVX-512")
+def test_a_bfloat16_transpose_is_right_on_a_cpu_that_the_compiler_does_not_know(monkeypatch):
+    """Attention's backward pass joins the gradients of keys and values by such a pair."""
+
+    def transposes(x):
+        parts = x[..., :32], x[..., 32:]
+        return [part.permute(1, 3, 0, 2).reshape(-1, 256) * 1 for part in parts]
+
+    monkeypatch.setattr("torch._inductor.config.cpp.march", "native -mtune=generic")
+    x = torch.randn(4, 8, 64, 96).bfloat16()
+    torch.testing.assert_close(compiled(transposes)(x), transposes(x), atol=0, rtol=0)
 
 
 @NEEDS_REAL_GPU

@@ -23,9 +23,6 @@ R = TypeVar("R")
 ALIGNMENT = 8
 """Tensor cores' fast kernels need each size of a 16-bit product to be a multiple of this."""
 
-# In torch 2.10 to 2.13, this fusion can leave the gradient of a large layer norm unwritten.
-_INDUCTOR_OPTIONS: dict[str, Any] = {"triton.mix_order_reduction": False}
-
 
 @dataclass(frozen=True)
 class Mode:
@@ -73,7 +70,20 @@ def region(function: Callable[P, R]) -> Callable[P, R]:
 
 @cache
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return torch.compile(function, fullgraph=True, dynamic=False, options=_INDUCTOR_OPTIONS)
+    return torch.compile(function, fullgraph=True, dynamic=False, options=_inductor_options())
+
+
+def _inductor_options() -> dict[str, Any]:
+    from torch._inductor import config
+
+    # In torch 2.10 to 2.13, this fusion can leave the gradient of a large layer norm unwritten.
+    options: dict[str, Any] = {"triton.mix_order_reduction": False}
+    # Under generic tuning, which it takes for a CPU newer than itself, g++ 12 drops most stores
+    # of Inductor's AVX-512 bfloat16 transpose. `march` is Inductor's only way to pass a flag.
+    march = getattr(config.cpp, "march", "")
+    if march != "" and torch.backends.cpu.get_cpu_capability() == "AVX512":
+        options["cpp.march"] = f"{march or 'native'} -mtune=icelake-server"
+    return options
 
 
 def _device_of(holder: Any) -> torch.device:
