@@ -4,8 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from morphlm import storage
+from morphlm.asr.word_errors import KINDS, gain_interval
 from morphlm.pipeline.plan import make_plan
-from morphlm.recipe import load_recipe
+from morphlm.pipeline.stages import Stage
+from morphlm.pipeline.trials import make_sweep
+from morphlm.recipe import Layers, load_recipe
+from morphlm.report.attempt import Attempt
 from morphlm.report.identity import update_identity
 from morphlm.report.results import add_results
 from morphlm.scoring.totals import SCORES, Totals
@@ -16,33 +20,91 @@ from morphlm.tables import write_table
 from morphlm.training.curve import write_curve
 
 WORDS = np.random.default_rng(0).integers(1, 20, 200)
+ONE = {"models": "transformer_xl", "markings": "+m"}
+TEXT = "talossa on kissa"
+SECONDS_A_STEP = 300
 
 
-def made_up_output(output, rates, text="talossa on kissa", unknown=0, **overrides):
+def made_up_output(output, rates, text=TEXT, unknown=0, **overrides):
     """`rates` are each arm's nats a word. Returns the rows of its results."""
     plan, rows = make_plan(load_recipe("demo", {"output": output, **overrides})), []
+    _prepare(plan, text)
+    for arm, rate in zip(plan.arms, rates, strict=True):
+        _train(arm, rate)
+        rows += _score(arm, rate, unknown)
+    add_results(plan.output, rows)
+    return rows
+
+
+def made_up_sweep(output, rates):
+    """Each arm has a trial that fails, one that wins with its rate, and one that is killed."""
+    search = {"search": {"train.learning_rate": [1e3, 3e-3, 1e-6]}}
+    sweep, rows = make_sweep(Layers.read("demo", {"output": output, **search})), []
+    _prepare(sweep.plans[0], TEXT)
+    update_identity(output, trials=[x.arm.model.path for x in sweep.trials], status="finished")
+    arms = [trial.arm for trial in sweep.trials]
+    for failed, winner, killed, rate in zip(arms[::3], arms[1::3], arms[2::3], rates, strict=True):
+        _attempt(failed, "failed", f"{failed.model.folder}: training diverged by step 1", [])
+        _attempt(killed, "killed", "", _curve(rate + 1)[:1])
+        _attempt(winner, "finished", "", [])
+        _train(winner, rate)
+        rows += _score(winner, rate, 0)
+    add_results(output, rows)
+    return rows
+
+
+def made_up_rescoring(output, row, mended):
+    """The first pass has an error in each of 100 utterances of 4 words, and the model mends some."""
+    stage = Stage(f"{output}/{row['model_dir'].rpartition('/')[0]}", "rescoring", "nbest", {}, {})
+    words, fewer = np.full(100, 4), np.isin(np.arange(100), mended).astype(int)
+    write_table(f"{stage.folder}/utterances/0", pa.table({"words": words, "errors": 1 - fewer}))
+    summary = {"utterances": 100, "words": 400, "gain": len(mended) / 4}
+    for name, errors in {"first_pass": 100, "rescored": 100 - len(mended), "oracle": 0}.items():
+        summary |= {f"{name}_{kind}": 0 for kind in KINDS.values()}
+        summary |= {f"{name}_wer": errors / 4, f"{name}_substitutions": errors}
+    stage.finish(summary | {"gain_interval": list(gain_interval(fewer, words))})
+
+
+def _prepare(plan, text):
     update_identity(plan.output)
     lexicon = Lexicon(dict.fromkeys(["talo", "ssa", *text.split()[1:]], 1), 3)
     write_table(f"{plan.corpus.stage.folder}/validation/0", pa.table({"text": [text]}))
     plan.corpus.stage.finish({"validation_sentences": 1, "validation_words": 3})
     plan.lexicon.finish({"morphs": len(lexicon.counts)})
-    for arm, rate in zip(plan.arms, rates, strict=True):
-        tokenizer = Tokenizer(lexicon, MARKINGS[arm.description.marking])
-        tokenizer.save(arm.tokens.folder)
-        write_table(f"{arm.tokens.folder}/validation/0", tokenizer.encode([text]).to_table())
-        arm.tokens.finish({"validation_tokens": 4})
-        tokenizer.save(storage.join(arm.model.folder, "model"))
-        curve = [{"step": n, "epoch": n, "validation_loss": rate / n} for n in (1, 2)]
-        write_curve(arm.model.folder, curve)
-        arm.model.finish({"parameters": 10})
-        for split, (_, stage) in arm.scores.items():
-            counts = WORDS + (arm.settings.family == "causal")
-            noise = np.random.default_rng(int(rate * 1000)).normal(size=len(WORDS))
-            unknowns = (np.arange(len(WORDS)) < unknown).astype(int)
-            scores = pa.table([noise - rate * counts, 2 * counts, WORDS, unknowns], schema=SCORES)
-            write_table(f"{stage.folder}/sentences/0", scores)
-            stage.finish(Totals().plus(scores).figures(arm.measure, arm.description.context))
-            names = arm.description.model_dump() | {"model_dir": f"{arm.model.path}/model"}
-            rows.append(names | {"split": split} | stage.summary())
-    add_results(plan.output, rows)
-    return rows
+    for marking, stage in plan.tokens.items():
+        tokenizer = Tokenizer(lexicon, MARKINGS[marking])
+        tokenizer.save(stage.folder)
+        write_table(f"{stage.folder}/validation/0", tokenizer.encode([text]).to_table())
+        stage.finish({"vocabulary": len(tokenizer.vocabulary), "validation_tokens": 4})
+
+
+def _curve(rate):
+    return [
+        {"step": n, "epoch": n, "seconds": n * SECONDS_A_STEP, "validation_loss": rate / n}
+        for n in (1, 2)
+    ]
+
+
+def _attempt(arm, status, reason, curve):
+    settings, inputs = (arm.model.identity[key] for key in ("settings", "inputs"))
+    Attempt(arm.title, settings, inputs, status, reason, curve=curve).save(arm.model.folder)
+
+
+def _train(arm, rate):
+    tokenizer = Tokenizer.load(arm.tokens.folder, MARKINGS[arm.description.marking])
+    tokenizer.save(storage.join(arm.model.folder, "model"))
+    write_curve(arm.model.folder, _curve(rate))
+    arm.model.finish({"parameters": 5_765_029, "steps": 2, "best_validation_loss": rate / 2})
+
+
+def _score(arm, rate, unknown):
+    for split, (_, stage) in arm.scores.items():
+        counts = WORDS + (arm.settings.family == "causal")
+        noise = np.random.default_rng(int(rate * 1000)).normal(size=len(WORDS))
+        unknowns = (np.arange(len(WORDS)) < unknown).astype(int)
+        logprobs = noise - (rate - 0.5 * (split == "validation")) * counts
+        scores = pa.table([logprobs, 2 * counts, WORDS, unknowns], schema=SCORES)
+        write_table(f"{stage.folder}/sentences/0", scores)
+        stage.finish(Totals().plus(scores).figures(arm.measure, arm.description.context))
+        names = arm.description.model_dump() | {"model_dir": f"{arm.model.path}/model"}
+        yield names | {"split": split} | stage.summary()

@@ -11,10 +11,10 @@ from morphlm.pipeline.interruptions import OutOfTime
 from morphlm.pipeline.lease import RECORDS, Lease, leasing
 from morphlm.pipeline.plan import Arm, Plan
 from morphlm.recipe import describe
-from morphlm.report.archive import Trained
+from morphlm.report.archive import Trained, models_in
 from morphlm.report.attempt import SECONDS_BETWEEN_SAVES, Attempt, Status
 from morphlm.report.card import write_card
-from morphlm.report.identity import name_of, update_identity
+from morphlm.report.identity import update_identity
 from morphlm.report.results import ERROR_RATES, Row, add_results, read_results
 from morphlm.settings import Recipe
 from morphlm.tracking import mirror
@@ -52,7 +52,7 @@ class Record:
 
     def points(self, arm: Arm, points: list[Point]) -> Trained:
         model = self._open[arm.model.path].model
-        self._children[arm.model.path].log_curve(model.per_word(points))
+        mirror.log_points(self._children[arm.model.path], model, model.per_word(points))
         model.attempt.extend(points)
         validated = any("validation_loss" in point for point in points)
         if validated or time.time() - model.attempt.saved > SECONDS_BETWEEN_SAVES:
@@ -116,13 +116,13 @@ class Record:
             model.attempt.save(arm.model.folder)
         if model.path not in self._children:
             self._children[model.path] = mirror.child_for(self._parent, model)
-        mirror.mirror_model(self._children[model.path], model)
+        mirror.mirror_model(self._parent, self._children[model.path], model)
         if arm.init:
             self._children[model.path].tag({"init": storage.redacted(arm.init)})
         return model
 
-    def report(self) -> None:
-        """Write the report, and show it among the parent's artifacts."""
+    def report(self) -> bool:
+        """Write the report and show it among the parent's artifacts. Returns whether it could."""
         from morphlm.report.files import write_report  # matplotlib loads slowly
 
         try:
@@ -130,9 +130,10 @@ class Record:
                 files = write_report([self._output], self._output)
         except InputError as error:  # the results are safe, and the run has not failed
             console.warn(f"no report was written. {error}")
-            return
+            return False
         for name, text in files.items():
             self._parent.attach(name, text)
+        return True
 
     def close(self, status: Status) -> None:
         if self.lease.is_lost:  # the records are another job's now
@@ -163,14 +164,16 @@ def recording(recipe: Recipe, output: str) -> Iterator[Record]:
         with lease.holding([RECORDS]):
             key = update_identity(output)["id"]
             tracker = stack.enter_context(Tracker(choose_store(recipe.tracking_uri, output)))
-            parent = tracker.parent(key, name_of(output))
+            parent, models_page = mirror.parent_for(tracker, output, key)
             update_identity(output, recipe=text, status="running")
-        if url := tracker.url_of(parent):
-            console.note(f"MLflow run: {url}")
+        for name, page in (("models", models_page), ("run", parent.page)):
+            if url := tracker.url_of(page):
+                console.note(f"MLflow {name}: {url}")
         parent.start()
+        if tracker.is_new:  # the folder may have models that this run will not come to
+            mirror.mirror_folder(parent, output, models_in(output))
         if lease.is_alone():
             parent.end_children("KILLED")  # those of a driver that was killed outright
-        parent.tag({"output": storage.redacted(output)})
         parent.attach("recipe.yaml", text)
         record = Record(output, lease, tracker, parent)
         status: Status = "finished"

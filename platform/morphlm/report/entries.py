@@ -14,6 +14,7 @@ from morphlm.errors import InputError
 from morphlm.report import results
 from morphlm.report.archive import Finished, Trained, stages_in
 from morphlm.report.identity import name_of
+from morphlm.report.partial import with_curve_if_readable
 from morphlm.scoring.totals import CAUSAL_MEASURE
 from morphlm.subwords.lexicon import FILE as LEXICON_FILE
 from morphlm.tables import read_table
@@ -79,7 +80,10 @@ def _entries_of(output: str, run: str) -> list[Entry]:
             if bad := [key for key in keys if not isinstance(row.get(key), kind)]:
                 raise storage.damaged(location, f"row {number} has no {bad[0]}")
         path = row["model_dir"].rpartition("/")[0]
-        model = models[path] = models.get(path) or Trained.at(output, path)
+        if path not in models:
+            found = Trained.at(output, path)
+            models[path] = found and with_curve_if_readable(found)
+        model = models[path]
         scores = stages_in(storage.join(output, path), "scores")
         own = [x for x in scores if x.name == row["split"] and x.summary["nll"] == row["nll"]]
         if model and model.stage and own:

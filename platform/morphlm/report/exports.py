@@ -54,15 +54,19 @@ def _inert(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def markdown(tables: Iterable[Table], notes: Iterable[str]) -> str:
-    parts = []
+def markdown(tables: Iterable[Table], notes: Iterable[str], opening: Iterable[str] = ()) -> str:
+    parts = list(map(_literal, opening))
     for table in tables:
         rule = ["--:" if n in table.figures else "---" for n in range(len(table.headings))]
         rows = [map(_literal, table.headings), rule, *(map(_literal, row) for row in table.rows)]
         lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-        parts += [f"## {_literal(table.title)}", lines]
-    parts.append("\n".join(f"- {_literal(note)}" for note in notes))
+        parts += [f"## {_literal(table.title)}", lines, _list(table.notes)]
+    parts.append(_list(notes))
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _list(items: Iterable[str]) -> str:
+    return "\n".join(f"- {_literal(item)}" for item in items)
 
 
 def _literal(text: str) -> str:

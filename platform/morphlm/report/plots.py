@@ -23,7 +23,8 @@ class Plot:
 
 def plots(named: dict[str, Trained], others: list[Trained]) -> Iterator[Plot]:
     """`others`, a sweep's losers, are thin grey lines."""
-    for group in grouped(named.items(), lambda item: item[1].peers):
+    drawn = (item for item in named.items() if item[1].curve)
+    for group in grouped(drawn, lambda item: item[1].peers):
         first = group[0][1]
         title = f"{first.settings['model']} {first.settings['marking']}"
         label = "validation loss per token" if first.is_causal else "masked validation loss"

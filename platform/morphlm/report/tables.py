@@ -2,19 +2,21 @@
 
 import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
 from morphlm import console, storage
 from morphlm.report.archive import Finished, Trained
-from morphlm.report.comparison import Panel, grouped
+from morphlm.report.comparison import Panel, Ranking, grouped, what_does_not_compare
 from morphlm.report.entries import Entry
+from morphlm.report.partial import optional
 from morphlm.report.terminal import format_figure
 from morphlm.subwords.tokenizer import VOCABULARY_FILE
 from morphlm.tables import read_table
 
+ALONE = "compares with no other"
 _SAMPLES = 3
 
 
@@ -23,35 +25,61 @@ class Table:
     title: str
     headings: list[str]
     rows: list[list[str]]
-    figures: range = range(0)
+    figures: Container[int] = ()
     """The columns that hold numbers."""
+    details: Container[int] = ()
+    """The columns that a narrow page folds into a line under their row."""
+    notes: Sequence[str] = ()
 
 
-def results_table(panel: Panel) -> Table:
-    has_runs = bool(panel.entries[0].run)
-    names = ["Run"] * has_runs + ["Model", "Marking", "Subwords"]
-    figures = [
-        "Parameters",
-        "Steps",
-        "Training",
-        "Unknown",
-        "Per token",
-        "Per word",
-        "95% interval",
+def results_table(panel: Panel, panels: list[Panel]) -> Table:
+    """Make the table of one of the panels, with the best first among rows that compare."""
+    intervals = dict(zip(panel.entries, panel.intervals, strict=True))
+    rows = [
+        [
+            *_names(entry),
+            *(format_figure(entry.row["per_word"]), verdict),
+            " to ".join(map(format_figure, intervals[entry])),
+            *(format_figure(entry.row["per_token"]), f"{entry.row['unknown_tokens']:,}"),
+            _subwords(entry.model),
+        ]
+        for entry, verdict in _verdicts(panel.rankings)
     ]
-    rows = []
-    for entry, (low, high) in zip(panel.entries, panel.intervals, strict=True):
-        model, row = entry.model, entry.row
-        seconds = model.curve[-1].get("seconds")
-        counts = model.stage.summary["parameters"], model.curve[-1]["step"]
-        rows.append(
-            [entry.run] * has_runs
-            + [row["model"], row["marking"], _subwords(model), *(f"{n:,.0f}" for n in counts)]
-            + [console.duration(seconds) if seconds else "", f"{row['unknown_tokens']:,}"]
-            + [format_figure(row["per_token"]), format_figure(row["per_word"])]
-            + [f"{format_figure(low)} to {format_figure(high)}"]
-        )
-    return Table(panel.title, names + figures, rows, range(len(names), len(rows[0])))
+    names = _name_headings(panel.entries[0])
+    headings = [*names, "Per word", "Verdict", "95% interval", "Per token", "Unknown", "Subwords"]
+    n, notes = len(names), list(what_does_not_compare(panel, panels))
+    if panel.split != "test":
+        notes.insert(0, "Weights and winners were chosen on this text, so it flatters them.")
+    figures, details = {n, *range(n + 2, n + 5)}, range(n + 2, len(headings))
+    return Table(panel.title, headings, rows, figures, details, notes)
+
+
+def _verdicts(rankings: list[Ranking]) -> Iterator[tuple[Entry, str]]:
+    among = ", of its lexicon and marking" * (len(rankings) > 1)
+    for ranking in rankings:
+        if ranking.leads:
+            yield ranking.best, best_verdict(ranking.closest.is_clear) + among
+        else:
+            yield ranking.best, ALONE
+        for lead in ranking.leads:
+            caveats = (caveat.partition(":")[0] for caveat in lead.caveats)  # the counts are shown
+            yield lead.worse, "; ".join([worse_verdict(lead.is_clear), *caveats])
+
+
+def best_verdict(is_clear: bool) -> str:
+    return "clearly best" if is_clear else "lowest, within the noise"
+
+
+def worse_verdict(is_clear: bool) -> str:
+    return "clearly worse" if is_clear else "within the noise of the lowest"
+
+
+def _name_headings(entry: Entry) -> list[str]:
+    return ["Run"] * bool(entry.run) + ["Model", "Marking"]
+
+
+def _names(entry: Entry) -> list[str]:
+    return [entry.run] * bool(entry.run) + [entry.row["model"], entry.row["marking"]]
 
 
 def _subwords(model: Trained) -> str:
@@ -59,19 +87,36 @@ def _subwords(model: Trained) -> str:
     return f"{lexicon.name}, {lexicon.summary['morphs']:,}" if lexicon else ""
 
 
+def models_table(entries: list[Entry]) -> Table:
+    """Make the table of each model's size and of what its training took."""
+    rows = []
+    for entry in {entry.model.stage.folder: entry for entry in entries}.values():
+        summary, last = entry.model.stage.summary, (entry.model.curve or [{}])[-1]
+        rows.append(
+            [
+                *_names(entry),
+                *(_count(summary["parameters"]), _count(summary.get("steps"))),
+                console.duration(last["seconds"]) if last.get("seconds") else "",
+                _subwords(entry.model),
+            ]
+        )
+    names = _name_headings(entries[0])
+    headings, n = [*names, "Parameters", "Steps", "Training", "Subwords"], len(names)
+    return Table("Size and training", headings, rows, range(n, n + 3), range(n + 1, n + 4))
+
+
 def differences_table(panel: Panel) -> Table:
     rows = [
         [
             *(x.better.name, x.worse.name, f"{x.lower_by:.1%}"),
             f"{x.interval.low:.1%} to {x.interval.high:.1%}",
-            "; ".join(["clear" if x.is_clear else "within the noise", *x.caveats]),
+            "; ".join([x.verdict, *x.caveats]),
         ]
         for x in panel.differences
     ]
     headings = ["This", "Is lower per word than", "By", "95% interval", "Verdict"]
-    return Table(
-        f"Differences: {panel.title[0].lower()}{panel.title[1:]}", headings, rows, range(2, 4)
-    )
+    title = f"Differences: {panel.title[0].lower()}{panel.title[1:]}"
+    return Table(title, headings, rows, figures=(2, 3), details=(3,))
 
 
 def _ranking(model: Trained) -> str:
@@ -96,7 +141,8 @@ def trials_tables(run: str, trials: list[Trained], winners: set[str]) -> Iterato
         if not first.is_causal:
             kind = f"{first.settings['model']} {first.settings['marking']}, {_subwords(first)}"
         headings = ["Trial", "Budget spent", f"Best validation {_ranking(first)}", "Outcome"]
-        yield Table(f"Trials{f' of {run}' * bool(run)}: {kind}", headings, rows, range(1, 3))
+        title = f"Trials{f' of {run}' * bool(run)}: {kind}"
+        yield Table(title, headings, rows, figures=(1, 2), details=(1,))
 
 
 def _outcome(trial: Trained, has_won: bool) -> str:
@@ -120,7 +166,8 @@ def seeds_table(models: list[Trained], entries: list[Entry]) -> Table:
         done = [model for model in group if model.stage]
         name = " ".join(x for x in group[0].attempt.title.split() if not x.startswith("seed="))
         name += f" ({_subwords(group[0])})" if group[0].lexicon else ""
-        figures = {f"validation {_ranking(group[0])}": [x.best_loss or 0 for x in done]}
+        losses = (model.best_loss for model in done)
+        figures = {f"validation {_ranking(group[0])}": [x for x in losses if x is not None]}
         tests = {e.model.key: e for e in entries if e.row["split"] == "test"}.values()
         for alike in grouped(
             (e for e in tests if e.model.key in {x.key for x in done}), lambda e: e.text
@@ -136,7 +183,8 @@ def seeds_table(models: list[Trained], entries: list[Entry]) -> Table:
                 )
                 rows.append([name, what, f"{len(values)} of {len(group)}", *shown])
     headings = ["Model", "Figure", "Seeds", "Mean", "Standard deviation", "Least", "Most"]
-    return Table("Spread over seeds", headings, rows, range(2, 7))
+    notes = ["Seeds that were stopped or failed are left out, which makes the spread look smaller."]
+    return Table("Spread over seeds", headings, rows, range(2, 7), (2, 4, 5, 6), notes)
 
 
 def corpus_table(run: str, stage: Finished) -> Table:
@@ -167,19 +215,23 @@ def samples_table(entries: list[Entry]) -> Table:
     rows = []
     models = {entry.tokenization: entry.model for entry in entries if entry.model.corpus}
     for same_text in grouped(models.values(), lambda model: model.tokens.inputs["corpus"]):
-        texts = read_table(same_text[0].corpus.shards("validation")[0])["text"][:1000]
-        lengths = pc.count_substring(texts, " ").to_pylist()
-        chosen = sorted(range(len(texts)), key=lambda n: not 4 <= lengths[n] <= 9)[:_SAMPLES]
-        marked = [_marked(model, chosen) for model in same_text]
-        for place in range(len(chosen)):
-            for model, lines in zip(same_text, marked, strict=True):
-                rows.append([_subwords(model), model.settings["marking"], lines[place]])
-    return Table("Sample segmentations", ["Subwords", "Marking", "Validation sentence"], rows)
+        vocabularies = [_vocabulary(model.tokens) for model in same_text]
+        with optional("a sample of the text"):
+            texts = read_table(same_text[0].corpus.shards("validation")[0])["text"][:1000]
+            lengths = pc.count_substring(texts, " ").to_pylist()
+            chosen = sorted(range(len(texts)), key=lambda n: not 4 <= lengths[n] <= 9)[:_SAMPLES]
+            ids = [read_table(model.tokens.shards("validation")[0])["ids"] for model in same_text]
+            for n in chosen:
+                for model, vocabulary, own in zip(same_text, vocabularies, ids, strict=True):
+                    marked = " ".join(vocabulary[i] for i in own[n].as_py()[:100])
+                    rows.append([_subwords(model), model.settings["marking"], marked])
+    headings = ["Subwords", "Marking", "Validation sentence"]
+    return Table("Sample segmentations", headings, rows, details=(0,))
 
 
-def _marked(model: Trained, sentences: list[int]) -> list[str]:
-    vocabulary = (
-        storage.read_bytes(storage.join(model.tokens.folder, VOCABULARY_FILE)).decode().split()
-    )
-    ids = read_table(model.tokens.shards("validation")[0])["ids"]
-    return [" ".join(vocabulary[i] for i in ids[n].as_py()[:100]) for n in sentences]
+def _vocabulary(tokens: Finished) -> list[str]:
+    location = storage.join(tokens.folder, VOCABULARY_FILE)
+    vocabulary = storage.read_bytes(location).decode(errors="replace").split()
+    if len(vocabulary) != (size := tokens.summary.get("vocabulary", len(vocabulary))):
+        raise storage.damaged(location, f"it has {len(vocabulary):,} tokens, not {size:,}")
+    return vocabulary

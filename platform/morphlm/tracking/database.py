@@ -1,8 +1,9 @@
-"""The embedded store's SQLite file: making it, and following it when its folder has moved."""
+"""The embedded store's SQLite file: making it, mending it, and following it when it moves."""
 
 import sqlite3
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -10,8 +11,11 @@ from urllib.parse import quote
 from mlflow import MlflowClient
 from sqlalchemy import Engine, event
 
-from morphlm import storage
+from morphlm import console, storage
+from morphlm.quoting import printable
 
+TEXT_TOKENS = "validation_tokens_without_ends"
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _LOCATIONS = {
     "experiments": "artifact_location",
     "runs": "artifact_uri",
@@ -31,13 +35,63 @@ def relocate(file: Path, old: str, new: str) -> None:
             )
 
 
-def create_if_missing(file: Path) -> None:
+def drop_doubled_counts(file: Path) -> None:
+    """Remove a causal model's `TEXT_TOKENS` from `validation_tokens`, where older stores have it.
+
+    MLflow has no call that deletes a metric.
+    """
+    with closing(sqlite3.connect(file, timeout=60)) as database, database:
+        for table in ("metrics", "latest_metrics"):
+            database.execute(
+                f"DELETE FROM {table} WHERE key = 'validation_tokens' AND (run_uuid, value) IN "
+                "(SELECT run_uuid, m.value FROM latest_metrics m JOIN tags t USING (run_uuid) "
+                "WHERE m.key = ? AND t.key = 'measure' AND t.value = 'perplexity')",
+                [TEXT_TOKENS],
+            )
+
+
+def make_usable(file: Path) -> bool:
+    """Make the store if it is missing or damaged, and say whether it is new."""
+    if file.exists():
+        if _is_sound(file):
+            return False
+        _set_aside(file)
+    _create(file)
+    return True
+
+
+def _is_sound(file: Path) -> bool:
+    """An empty file is a sound database to SQLite, so this also asks for MLflow's tables."""
+    try:
+        with closing(sqlite3.connect(file, timeout=60)) as database:
+            database.execute("SELECT 1 FROM alembic_version, runs LIMIT 1")
+            return bool(database.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",))
+    except UnicodeDecodeError:  # of a message that quotes the damage
+        return False
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE:
+            return False
+        raise  # it is locked, or we may not read it
+
+
+def _set_aside(file: Path) -> None:
+    others = (file.with_suffix(f".damaged-{number}.db") for number in count(1))
+    other = next(path for path in others if not path.exists())
+    for suffix in ("-journal", "-wal", "-shm", ""):  # SQLite would apply these to the new store
+        with suppress(FileNotFoundError):
+            Path(f"{file}{suffix}").rename(f"{other}{suffix}")
+    console.warn(
+        f"{printable(str(file))} is damaged, so it is kept as {other.name} and made again from the "
+        "output folder. What was added in MLflow, such as names and registered models, is only in "
+        "the damaged file"
+    )
+
+
+def _create(file: Path) -> None:
     """MLflow makes one by some hundred changes to its tables, and waits for the disk after each.
 
     A draft need not wait, and a kill then leaves no file that is half made.
     """
-    if file.exists():
-        return
     with tempfile.TemporaryDirectory(prefix="morphlm-", ignore_cleanup_errors=True) as folder:
         draft = Path(folder, file.name)
 

@@ -1,16 +1,25 @@
 """Making MLflow's runs say what the output folder says."""
 
+import re
+from contextlib import suppress
 from typing import Any
 
 from morphlm import storage
+from morphlm.errors import InputError
+from morphlm.quoting import printable
 from morphlm.recipe import flatten
 from morphlm.report.archive import Trained, models_in, stages_in
 from morphlm.report.attempt import Status
 from morphlm.report.identity import name_of, read_identity
+from morphlm.report.partial import optional, with_curve_if_readable
+from morphlm.report.replacing import PAGE
 from morphlm.report.results import ERROR_RATES, read_results
 from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES
-from morphlm.tracking.runs import Run, Tracker
+from morphlm.tracking import view
+from morphlm.tracking.database import TEXT_TOKENS, drop_doubled_counts
+from morphlm.tracking.runs import DESCRIPTION, NAME, Run, Tracker
 from morphlm.tracking.store import Store
+from morphlm.training.curve import Point
 from morphlm.training.task import MODEL_FOLDER
 
 _FIGURES = ("per_token", "per_word", "nll", "tokens", "words", "sentences", "unknown_tokens")
@@ -22,65 +31,142 @@ _STATUSES: dict[Status, str] = {
 }
 
 
+def parent_for(tracker: Tracker, output: str, key: str) -> tuple[Run, str]:
+    """Find or make the output folder's run. Returns it, and the page that lists its models."""
+    parent = tracker.parent(key, name_of(output), lambda: min(_times(output), default=None))
+    page = tracker.save_view(parent)
+    folder = storage.redacted(storage.absolute(output))
+    parent.tag({"output": folder})
+    links = f"[Models]({page}) · [Report]({parent.page}/artifacts/{PAGE})"
+    parent.label(DESCRIPTION, f"{links}\n\nOutput folder: {_code(folder)}")
+    return parent, page
+
+
 def child_for(parent: Run, model: Trained) -> Run:
-    return parent.child(model.key, model.attempt.title, model.settings)
+    return parent.child(model.key, model.attempt.title, model.settings, _started(model))
 
 
-def mirror_model(run: Run, model: Trained) -> None:
-    run.log_curve(model.curve)
-    scores = {split: stage.summary for split, stage in model.scores.items()}
-    figures = {f"{split}_{key}": row[key] for split, row in scores.items() for key in _FIGURES}
-    figures |= {key: x for key, x in model.rescoring.summary.items() if key in ERROR_RATES}
-    if model.best_loss is not None:
-        figures[f"best_{model.ranked_by}"] = model.best_loss
-    run.log_figures(model.stage.summary | model.tokens.summary | figures)
+def _description(parent: Run, model: Trained) -> str:
+    output = storage.redacted(storage.absolute(model.output))
+    name, path = "Model folder", storage.join(model.path, MODEL_FOLDER)
+    if not model.stage:
+        name, path = "Folder of the unfinished training", model.path
+    report = f"[Report]({parent.page}/artifacts/{PAGE}): {_code(storage.join(output, PAGE))}"
+    return f"{report}\n\n{name}: {_code(storage.join(output, path))}"
+
+
+def _code(text: str) -> str:
+    """Quote a path for Markdown, so that it stays text."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {printable(text)} {fence}"
+
+
+def _ended(model: Trained) -> float:
+    return model.stage.time or model.attempt.saved
+
+
+def _started(model: Trained) -> float:
+    """Return when its training began, if there was no break in it."""
+    return _ended(model) - (model.curve[-1].get("seconds", 0) if model.curve else 0)
+
+
+def _times(output: str) -> list[float]:
+    """Collect the times at which the folder's work is known to have been going on."""
+    stages = [x for kind in ("sentences", "statistics") for x in stages_in(output, kind)]
+    times = [stage.time for stage in stages]
+    for model in models_in(output):
+        times += [stage.time for stage in (*model.scores.values(), model.rescoring) if stage]
+        times.append(_ended(model))
+        with suppress(InputError):  # a curve that cannot be read is warned of where it is shown
+            times.append(_started(model))
+    return times
+
+
+def log_points(run: Run, model: Trained, points: list[Point], start: float | None = None) -> None:
+    """Log a curve's points, with BERT's validation loss also under a name of its own."""
+    if not model.is_causal:
+        points = [
+            x | {view.MASKED_LOSS: x["validation_loss"]} if "validation_loss" in x else x
+            for x in points
+        ]
+    run.log_curve(points, start)
+
+
+def mirror_model(parent: Run, run: Run, model: Trained) -> None:
+    log_points(run, model, model.curve, _started(model))
+    run.log_figures(_figures(model))
     tags = {"outcome": model.status, "reason": "" if model.stage else model.attempt.reason}
     if model.stage:
         tags["model_dir"] = storage.join(model.path, MODEL_FOLDER)
     measure = CAUSAL_MEASURE if model.is_causal else MASKED_MEASURES["token"]
-    run.tag(tags | {"measure": measure, "mlflow.runName": model.attempt.title})
+    run.tag(tags | {"measure": measure, view.ORDER_TAG: view.place_in_list(model)})
+    run.label(NAME, model.attempt.title)
+    run.label(DESCRIPTION, _description(parent, model))
     if model.status == "running":
         run.start()
     else:
-        run.end(_STATUSES[model.status])
+        run.end(_STATUSES[model.status], _ended(model))
+
+
+def _figures(model: Trained) -> dict[str, float]:
+    figures = model.stage.summary | model.tokens.summary
+    if "validation_tokens" in figures:  # that name is for the count that was scored
+        figures[TEXT_TOKENS] = figures.pop("validation_tokens")
+    for split, stage in model.scores.items():
+        row = stage.summary
+        figures |= {f"{split}_{key}": row[key] for key in _FIGURES}
+        figures[view.figure_name(split, row["measure"], row["context"])] = row["per_word"]
+    figures |= {key: x for key, x in model.rescoring.summary.items() if key in ERROR_RATES}
+    if model.best_loss is not None:
+        figures[f"best_{model.ranked_by}"] = model.best_loss
+        if not model.is_causal:
+            figures[f"best_{view.MASKED_LOSS}"] = model.best_loss
+    return figures
 
 
 def mirror_statistics(parent: Run, summary: dict[str, Any]) -> None:
     parent.log_figures({k: v for k, v in flatten(summary).items() if not isinstance(v, str)})
 
 
-def mark_results(children: dict[str, Run], output: str) -> None:
-    """Tag the runs whose models are in `results.json`. `children` are by their stages' paths."""
+def mirror_folder(parent: Run, output: str, models: list[Trained]) -> None:
+    """Give the parent the folder's statistics, and a child for each of the models."""
+    for stage in stages_in(output, "statistics")[-1:]:
+        mirror_statistics(parent, stage.summary)
     listed = {row.get("model_dir") for row in read_results(output)}
-    for path, run in children.items():
-        run.tag({"in_results": str(storage.join(path, MODEL_FOLDER) in listed).lower()})
+    for model in map(with_curve_if_readable, models):
+        mirror_model(parent, run := child_for(parent, model), model)
+        run.tag({"in_results": str(storage.join(model.path, MODEL_FOLDER) in listed).lower()})
 
 
-def rebuild(output: str, store: Store, is_new: bool) -> str:
-    """Give the store whatever it lacks of the output folder. Returns the experiment's id."""
-    from morphlm.report.files import written_in  # matplotlib loads slowly
+def attach_report(parent: Run, output: str) -> None:
+    """Attach the report as it is today: the folder's may be of an older release, or gone."""
+    from morphlm.report.files import render  # matplotlib loads slowly
 
+    if read_results(output):
+        with optional("the report"):
+            for name, text in render([output]).items():
+                parent.attach(name, text)
+
+
+def rebuild(output: str, store: Store) -> str:
+    """Give the embedded store whatever it lacks of the output folder. Returns the page to open."""
+    assert store.folder
     identity, models = read_identity(output), models_in(output)
     running = [model for model in models if model.status == "running"]
     with Tracker(store) as tracker:
+        parent, page = parent_for(tracker, output, identity["id"])
         # A live run writes to the store itself, and a point would be doubled.
-        if not is_new and any(model.attempt.in_embedded_store for model in running):
-            return tracker.experiment_id
-        parent = tracker.parent(identity["id"], name_of(output))
-        parent.tag({"output": storage.redacted(storage.absolute(output))})
+        if not tracker.is_new and any(model.attempt.in_embedded_store for model in running):
+            return page
         if "recipe" in identity:
             parent.attach("recipe.yaml", identity["recipe"])
-        for name in written_in(output):
-            parent.attach(name, storage.read_bytes(storage.join(output, name)).decode())
-        for stage in stages_in(output, "statistics")[-1:]:
-            mirror_statistics(parent, stage.summary)
-        children = {model.path: child_for(parent, model) for model in models}
-        for model in models:
-            mirror_model(children[model.path], model)
-        mark_results(children, output)
+        mirror_folder(parent, output, models)
+        attach_report(parent, output)
         # The folder may not say how its last run ended: it may be older, or may still be running.
         if running:
             parent.start()
-        elif identity.get("status") in _STATUSES or is_new:
-            parent.end(_STATUSES.get(identity.get("status", "finished"), "KILLED"))
-    return tracker.experiment_id
+        elif identity.get("status") in _STATUSES or parent.is_new:
+            status = _STATUSES.get(identity.get("status", "finished"), "KILLED")
+            parent.end(status, max(_times(output), default=None))
+    drop_doubled_counts(store.folder / "mlflow.db")
+    return page if models else parent.page

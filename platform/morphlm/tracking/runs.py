@@ -5,7 +5,8 @@ Runs are found again by a tag, so a resumed or reused model goes on as the same 
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+import zlib
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, Self
@@ -17,13 +18,16 @@ from mlflow.exceptions import MlflowException
 from morphlm import console, storage
 from morphlm.errors import InputError
 from morphlm.quoting import quoted
-from morphlm.tracking.database import create_if_missing, relocate
+from morphlm.tracking import view
+from morphlm.tracking.database import make_usable, relocate
 from morphlm.tracking.sender import Sender
 from morphlm.tracking.store import Store
-from morphlm.tracking.view import EXPERIMENT_TAGS
+from morphlm.tracking.view import EXPERIMENT_TAGS, KEY_TAG
 
+NAME, DESCRIPTION = "mlflow.runName", "mlflow.note.content"
+_CHECKSUM_TAGS = {NAME: "morphlm.name_checksum", DESCRIPTION: "morphlm.description_checksum"}
+_PARENT_TAG = "mlflow.parentRunId"
 _DEFAULT_EXPERIMENT = "morphlm"
-_KEY_TAG = "morphlm.key"
 _METRICS_PER_CALL = 1000
 _REFUSALS = ("INVALID_PARAMETER_VALUE", "PERMISSION_DENIED", "RESOURCE_DOES_NOT_EXIST")
 
@@ -35,8 +39,8 @@ class Tracker:
         self._name = storage.redacted(store.uri)
         self.is_embedded = store.folder is not None
         try:
-            if store.folder:
-                create_if_missing(store.folder / "mlflow.db")
+            self.is_new = bool(store.folder and make_usable(store.folder / "mlflow.db"))
+            """Whether it is an embedded store that had to be made."""
             self.client = MlflowClient(store.uri)
             self.experiment_id = self._experiment(store)
         except InputError:
@@ -89,20 +93,32 @@ class Tracker:
             "Check that it is up, or correct tracking_uri or MLFLOW_TRACKING_URI",
         )
 
-    def parent(self, key: str, name: str) -> "Run":
+    def parent(self, key: str, name: str, start: Callable[[], float | None] = time.time) -> "Run":
         """The output folder's run. It is made at once, while failing is still cheap."""
         try:
-            run = Run(self, key, name, {})
+            run = Run(self, key, name, {}, start)
             run.known_id = run.id
+        except InputError:
+            raise
         except Exception as error:
             raise self._unusable(error) from None
+        run.adopt_children()
         return run
 
-    def url_of(self, run: "Run") -> str | None:
-        """Its page, if the store is a server."""
-        if not self._name.startswith(("http://", "https://")):
-            return None
-        return f"{self._name.rstrip('/')}/#/experiments/{self.experiment_id}/runs/{run.id}"
+    def save_view(self, parent: "Run") -> str:
+        """Save the view of a parent's children, and return its page."""
+        name = "morphlm" if self.is_embedded else f"morphlm-{parent.key}"
+        tag, state = view.VIEW_TAG.format(name), view.view_of(parent.key)
+        try:
+            self.client.set_experiment_tag(self.experiment_id, tag, state)
+        except MlflowException:  # a shared server may let us add runs and no more
+            return view.plain_page(self.experiment_id, parent.key)
+        return view.saved_page(self.experiment_id, name)
+
+    def url_of(self, page: str) -> str | None:
+        """Return a page's whole address, if the store is a server."""
+        is_server = self._name.startswith(("http://", "https://"))
+        return f"{self._name.rstrip('/')}/{page}" if is_server else None
 
     def _answers(self) -> bool:
         try:
@@ -113,11 +129,21 @@ class Tracker:
 
 
 class Run:
-    def __init__(self, tracker: Tracker, key: str, name: str, tags: dict[str, str]) -> None:
+    """Times are in seconds since 1970, and `None` is now."""
+
+    def __init__(
+        self,
+        tracker: Tracker,
+        key: str,
+        name: str,
+        tags: dict[str, str],
+        start: Callable[[], float | None],
+    ) -> None:
         self._tracker, self._client = tracker, tracker.client
-        self._key, self._name, self._tags = key, name, tags
+        self.key, self._name, self._tags, self._start = key, name, tags, start
         self._points: set[tuple[str, int]] = set()
         self._values: dict[str, float] = {}
+        self.is_new = False
         self.known_id: str | None = None
         """The run's id, unless the store has been away ever since the run was asked for."""
 
@@ -125,9 +151,14 @@ class Run:
     def id(self) -> str:
         if self.known_id is None:
             experiment = self._tracker.experiment_id
-            found = self._client.search_runs([experiment], f"tags.`{_KEY_TAG}` = '{self._key}'")
-            tags = {**self._tags, _KEY_TAG: self._key}
-            run = found[0] if found else self._client.create_run(experiment, None, tags, self._name)
+            if found := self._client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{self.key}'"):
+                run = found[0]
+            else:
+                tags, start = {**self._tags, KEY_TAG: self.key}, _milliseconds(self._start())
+                run, self.is_new = (
+                    self._client.create_run(experiment, start, tags, self._name),
+                    True,
+                )
             self._values = dict(run.data.metrics)
             for name in self._values:
                 history = self._client.get_metric_history(run.info.run_id, name)
@@ -135,20 +166,38 @@ class Run:
             self.known_id = run.info.run_id
         return self.known_id
 
-    def child(self, key: str, name: str, params: Mapping[str, Any]) -> "Run":
+    @property
+    def page(self) -> str:
+        return view.run_page(self._tracker.experiment_id, self.id)
+
+    def child(
+        self, key: str, name: str, params: Mapping[str, Any], start: float | None = None
+    ) -> "Run":
         """`params` must follow from `key`: MLflow does not let a parameter change."""
-        run = Run(self._tracker, f"{self._key}/{key}", name, {"mlflow.parentRunId": self.id})
+        run = Run(self._tracker, f"{self.key}/{key}", name, {_PARENT_TAG: self.id}, lambda: start)
         pairs = [Param(param, str(value)) for param, value in params.items()]
         self._tracker.send(lambda: self._client.log_batch(run.id, params=pairs))
         return run
 
+    def adopt_children(self) -> None:
+        """Join to this run the children of an earlier one with its key, which has been deleted."""
+
+        def adopt() -> None:
+            query = f"{view.children_filter(self.key)} AND tags.{_PARENT_TAG} != '{self.id}'"
+            for run in self._client.search_runs([self._tracker.experiment_id], query):
+                self._client.set_tag(run.info.run_id, _PARENT_TAG, self.id)
+
+        self._tracker.send(adopt)
+
     def start(self) -> None:
         self._tracker.send(lambda: self._client.update_run(self.id, "RUNNING"))
 
-    def end(self, status: str) -> None:
+    def end(self, status: str, at: float | None = None) -> None:
         def terminate() -> None:
-            if self._client.get_run(self.id).info.status != status:  # else keep its duration
-                self._client.set_terminated(self.id, status)
+            info = self._client.get_run(self.id).info
+            if info.status != status:  # else keep its duration
+                end = max(_milliseconds(at), info.start_time)
+                self._client.set_terminated(self.id, status, end)
 
         self._tracker.send(terminate)
 
@@ -173,7 +222,7 @@ class Run:
         self._tracker.send(untag)
 
     def _children(self, *conditions: str) -> list[str]:
-        query = " AND ".join([f"tags.mlflow.parentRunId = '{self.id}'", *conditions])
+        query = " AND ".join([f"tags.{_PARENT_TAG} = '{self.id}'", *conditions])
         found = self._client.search_runs([self._tracker.experiment_id], query)
         return [run.info.run_id for run in found]
 
@@ -181,14 +230,31 @@ class Run:
         pairs = [RunTag(name, str(value)) for name, value in tags.items()]
         self._tracker.send(lambda: self._client.log_batch(self.id, tags=pairs))
 
+    def label(self, tag: str, text: str) -> None:
+        """Set the `NAME` or the `DESCRIPTION`, unless a user has changed the one that we set."""
+
+        def label() -> None:
+            tags = self._client.get_run(self.id).data.tags
+            shown, ours = tags.get(tag, ""), tags.get(_CHECKSUM_TAGS[tag])
+            if _checksum(shown) == ours if ours else shown in ("", self._name, text):
+                pairs = [RunTag(tag, text), RunTag(_CHECKSUM_TAGS[tag], _checksum(text))]
+                self._client.log_batch(self.id, tags=pairs)
+
+        self._tracker.send(label)
+
     def attach(self, name: str, text: str) -> None:
+        text = text.encode(errors="backslashreplace").decode()  # a name may not be UTF-8
         self._tracker.send(lambda: self._client.log_text(self.id, text, name))
 
-    def log_curve(self, points: Iterable[Mapping[str, float]]) -> None:
-        """Each point has a `step`. What the run already has at a step is left out."""
+    def log_curve(self, points: Iterable[Mapping[str, float]], start: float | None = None) -> None:
+        """Each point has a `step`. What the run already has at a step is left out.
+
+        Points are dated now, or by their `seconds` after a `start`.
+        """
         metrics = [
-            Metric(name, value, _now(), int(point["step"]))
+            Metric(name, value, _milliseconds(at), int(point["step"]))
             for point in points
+            for at in [start and start + point.get("seconds", 0)]
             for name, value in point.items()
             if name != "step"
         ]
@@ -207,13 +273,17 @@ class Run:
         """Single values. One that the run already has is not logged twice."""
 
         def log() -> None:
-            run_id = self.id
-            new = [Metric(k, v, _now(), 0) for k, v in figures.items() if self._values.get(k) != v]
+            run_id, now = self.id, _milliseconds(None)
+            new = [Metric(k, v, now, 0) for k, v in figures.items() if self._values.get(k) != v]
             self._client.log_batch(run_id, new)
             self._values.update(figures)
 
         self._tracker.send(log)
 
 
-def _now() -> int:
-    return int(time.time() * 1000)
+def _milliseconds(seconds: float | None) -> int:
+    return int((seconds or time.time()) * 1000)
+
+
+def _checksum(text: str) -> str:
+    return f"{zlib.crc32(text.encode(errors='backslashreplace')):08x}"

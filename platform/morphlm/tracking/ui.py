@@ -2,14 +2,15 @@
 
 import os
 import socket
+import subprocess
 import sys
 from typing import NoReturn
 
 from morphlm import console
 from morphlm.errors import InputError
 from morphlm.report.identity import read_identity
+from morphlm.tracking import announce
 from morphlm.tracking.store import embedded_store
-from morphlm.tracking.view import runs_page
 
 HOST = "127.0.0.1"
 
@@ -27,11 +28,11 @@ def serve(output: str, port: int) -> NoReturn:
     from morphlm.tracking.mirror import rebuild  # MLflow loads slowly
 
     with console.progress("read the output folder"):
-        experiment = rebuild(output, store, is_new=not (store.folder / "mlflow.db").exists())
-    url = runs_page(f"http://{HOST}:{port}", experiment)
-    console.note(f"MLflow is starting; Ctrl-C stops it. The runs are at\n{url}")
+        url = f"http://{HOST}:{port}/{rebuild(output, store)}"
+    console.note("MLflow is starting")
+    subprocess.Popen([sys.executable, "-P", announce.__file__, url, str(os.getpid())])
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")  # many idle processes
     options = ["--backend-store-uri", store.uri, "--host", HOST, "--port", str(port)]
-    options += ["--workers", "1", "--no-serve-artifacts"]
+    options += ["--workers", "1", "--no-serve-artifacts", "--uvicorn-opts=--log-level warning"]
     options += ["--default-artifact-root", (store.folder / "mlartifacts").as_uri()]
     os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *options])

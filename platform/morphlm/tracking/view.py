@@ -1,18 +1,121 @@
-"""How MLflow's UI first shows our experiment: its list of runs, with the columns for comparing."""
+"""How MLflow's UI first shows an output folder: its models, their figures and their curves.
+
+A view is JSON in a tag of the experiment, as the UI's own saved views are.
+"""
 
 import json
+import math
+from typing import Any
+from urllib.parse import urlencode
 
-_NAME = "morphlm"
-_COLUMNS = (
-    *("params.`model`", "params.`marking`", "tags.`measure`", "tags.`outcome`"),
-    *("metrics.`best_validation_word_loss`", "metrics.`best_validation_loss`"),
+from morphlm.report.archive import WORD_LOSS, Trained
+from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES
+
+KEY_TAG = "morphlm.key"
+ORDER_TAG = "morphlm.order"
+MASKED_LOSS = "validation_masked_loss"
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+VIEW_TAG = "mlflow.sharedViewState.{}"
+
+_KINDS = (
+    (CAUSAL_MEASURE, "sentence"),
+    (CAUSAL_MEASURE, "stream"),
+    (MASKED_MEASURES["token"], "sentence"),
 )
-EXPERIMENT_TAGS = {
-    f"mlflow.sharedViewState.{_NAME}": json.dumps({"selectedColumns": _COLUMNS}),
-    "mlflow.experimentKind": "custom_model_development",
+_CURVES = {
+    WORD_LOSS: "Causal models: validation loss per word",
+    MASKED_LOSS: "BERT: masked validation loss, which ranks no markings",
 }
 
 
-def runs_page(server: str, experiment: str) -> str:
-    query = f"workflowType=machine_learning&viewStateShareKey={_NAME}"
-    return f"{server}/#/experiments/{experiment}/runs?{query}"
+def figure_name(split: str, measure: str, context: str) -> str:
+    """Name a figure per word so that only figures of one measure and context share a column."""
+    return f"{split}_{f'{context}_' * (context != 'sentence')}word_{measure}"
+
+
+def place_in_list(model: Trained) -> str:
+    """Make a text that sorts scored models first, like beside like, and then the best first."""
+    scores = model.scores.get("test") or model.scores.get("validation")
+    if scores:
+        group, loss = [scores.name, scores.inputs["text"]], math.log(scores.summary["per_word"])
+    else:
+        group, loss = [], math.inf if model.best_loss is None else model.best_loss
+    if not model.is_causal:
+        group += [model.settings["marking"], model.attempt.inputs["tokens"]]
+    stage = 1 if scores else 3 if model.status in ("failed", "killed") else 2
+    family = "causal" if model.is_causal else "masked"
+    return " ".join([str(stage), family, model.settings["context"], *group, f"{loss:010.5f}"])
+
+
+def view_of(key: str) -> str:
+    """Make the view of the models of the output folder that has this key."""
+    columns = _columns()
+    names = list(columns)
+    state = {
+        **_search(key),
+        "selectedColumns": names,
+        "columnOrder": ["attributes.`Run Name`", "runDateAndNestInfo", *names, "duration"],
+        "columnWidths": {"attributes.`Run Name`": 290, "runDateAndNestInfo": 130, **columns},
+        "runsHiddenMode": "FIRST_20_RUNS",
+        "compareRunSections": [_section("Learning curves"), _section("Model metrics")],
+        "compareRunCharts": [_chart(metric, title) for metric, title in _CURVES.items()],
+        "isAccordionReordered": True,
+    }
+    return json.dumps(state)
+
+
+def children_filter(key: str) -> str:
+    return f"tags.`{KEY_TAG}` LIKE '{key}/%'"
+
+
+def _search(key: str) -> dict[str, str]:
+    """With a filter the list is flat, and the parent's corpus statistics make no charts."""
+    order = {"orderByKey": f"tags.`{ORDER_TAG}`", "orderByAsc": "true"}
+    return {"searchFilter": children_filter(key), **order}
+
+
+def _columns() -> dict[str, int]:
+    """Give each column a width in pixels that fits its header. One that no run has is not shown."""
+    test, validation = (
+        [figure_name(split, *x) for x in _KINDS] for split in ("test", "validation")
+    )
+    metrics = [*test, "rescored_wer", *validation, f"best_{WORD_LOSS}", f"best_{MASKED_LOSS}"]
+    widths = {f"metrics.`{name}`": 30 + 7 * len(name) for name in metrics}
+    others = ["tags.`outcome`", "tags.`in_results`", "params.`model`", "params.`marking`"]
+    return widths | dict.fromkeys(others, 120) | {"tags.`reason`": 400}
+
+
+def _section(name: str) -> dict[str, Any]:
+    return {"uuid": name, "name": name, "display": True, "isReordered": True}
+
+
+def _chart(metric: str, title: str) -> dict[str, Any]:
+    return {
+        "uuid": metric,
+        "type": "LINE",
+        "metricSectionId": "Learning curves",
+        "metricKey": metric,
+        "displayName": title,
+        "runsCountToCompare": 20,
+        "xAxisKey": "step",
+        "useGlobalXaxisKey": True,
+        "scaleType": "linear",
+    }
+
+
+def saved_page(experiment: str, view: str) -> str:
+    """Return the address of a saved view. A page's address follows the server's."""
+    return _list_page(experiment, {"viewStateShareKey": view})
+
+
+def plain_page(experiment: str, key: str) -> str:
+    """Return the address of a folder's models in order, which needs no saved view."""
+    return _list_page(experiment, _search(key))
+
+
+def _list_page(experiment: str, query: dict[str, str]) -> str:
+    return f"#/experiments/{experiment}/runs?workflowType=machine_learning&{urlencode(query)}"
+
+
+def run_page(experiment: str, run: str) -> str:
+    return f"#/experiments/{experiment}/runs/{run}"
