@@ -54,7 +54,7 @@ def made_up_sweep(output, rates):
 
 
 def made_up_rescoring(output, row, mended):
-    """The first pass has an error in each of 100 utterances of 4 words, and the model mends some."""
+    """Each of 100 utterances of 4 words has an error, and the model mends those in `mended`."""
     stage = Stage(f"{output}/{row['model_dir'].rpartition('/')[0]}", "rescoring", "nbest", {}, {})
     words, fewer = np.full(100, 4), np.isin(np.arange(100), mended).astype(int)
     write_table(f"{stage.folder}/utterances/0", pa.table({"words": words, "errors": 1 - fewer}))

@@ -72,8 +72,16 @@ def sweep(recipe: RecipeName, overrides: Overrides = None, dry_run: DryRun = Fal
 
 
 def _point_to(output: str, more: str = "") -> None:
-    console.note(f"\nThe report is {storage.join(storage.redacted(output), 'report.html')}")
-    console.note(f"Beside it, the figures and each model's folder are in results.json{more}")
+    """Say where the results are, and the report if this run could write it."""
+    from morphlm.report.identity import read_identity
+
+    folder = storage.redacted(output)
+    if read_identity(output).get("reported"):
+        console.note(f"\nThe report is {storage.join(folder, 'report.html')}")
+        console.note(f"Beside it, the figures and each model's folder are in results.json{more}")
+    else:
+        results = storage.join(folder, "results.json")
+        console.note(f"\nThe figures and each model's folder are in {results}{more}")
 
 
 def report(

@@ -15,13 +15,12 @@ from morphlm.report.archive import Trained, models_in
 from morphlm.report.attempt import SECONDS_BETWEEN_SAVES, Attempt, Status
 from morphlm.report.card import write_card
 from morphlm.report.identity import update_identity
-from morphlm.report.results import ERROR_RATES, Row, add_results, read_results
+from morphlm.report.results import ERROR_RATES, Row, add_results, read_results, row_of
 from morphlm.settings import Recipe
 from morphlm.tracking import mirror
 from morphlm.tracking.runs import Run, Tracker
 from morphlm.tracking.store import choose_store
-from morphlm.training.curve import Point
-from morphlm.training.task import MODEL_FOLDER
+from morphlm.training.curve import Point, read_curve
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,8 @@ class Record:
         training = self._open.pop(arm.model.path, None)
         attempt = training.model.attempt if training else self._read(arm).attempt
         attempt.status, attempt.reason, attempt.sweep = status, reason, sweep or attempt.sweep
-        if arm.model.is_finished():
-            attempt.status, attempt.curve = "finished", []  # the stage has the curve now
+        if arm.model.is_finished():  # the copy of its curve outlasts the checkpoints
+            attempt.status, attempt.curve = "finished", read_curve(arm.model.folder)
         attempt.save(arm.model.folder)
         if (model := self.mirror(arm)).stage:
             write_card(model)
@@ -78,17 +77,14 @@ class Record:
     def scored(self, arm: Arm) -> list[Row]:
         """Put an arm in the results. Its stages are all finished, now or by an earlier run."""
         self._make_latest(arm)
-        write_card(self.mirror(arm))
+        write_card(model := self.mirror(arm))
         run = self._children[arm.model.path]
         if run.known_id is None:
             self._tracker.wait()
         names = {"model": arm.description.model, "marking": arm.description.marking}
-        where = {"model_dir": storage.join(arm.model.path, MODEL_FOLDER), "run_id": run.known_id}
-        rates = {key: arm.rescoring.summary()[key] for key in ERROR_RATES} if arm.rescoring else {}
-        rows = [
-            {**names, "split": split, **stage.summary(), **rates, **where}
-            for split, (_, stage) in arm.scores.items()
-        ]
+        rows = [row_of(model, model.scores[split], run.known_id) for split in arm.scores]
+        if not arm.rescoring:  # any error rates are of an earlier run's lists
+            rows = [{key: x for key, x in row.items() if key not in ERROR_RATES} for row in rows]
         with self.lease.holding([RECORDS]):
             add_results(self._output, rows)
         self._parent.untag_children("in_results", names)
@@ -121,19 +117,19 @@ class Record:
             self._children[model.path].tag({"init": storage.redacted(arm.init)})
         return model
 
-    def report(self) -> bool:
-        """Write the report and show it among the parent's artifacts. Returns whether it could."""
+    def report(self) -> None:
+        """Write the report, and show it among the parent's artifacts."""
         from morphlm.report.files import write_report  # matplotlib loads slowly
 
         try:
             with self.lease.holding([RECORDS]):
                 files = write_report([self._output], self._output)
+                update_identity(self._output, reported=True)
         except InputError as error:  # the results are safe, and the run has not failed
             console.warn(f"no report was written. {error}")
-            return False
+            return
         for name, text in files.items():
             self._parent.attach(name, text)
-        return True
 
     def close(self, status: Status) -> None:
         if self.lease.is_lost:  # the records are another job's now
@@ -165,7 +161,7 @@ def recording(recipe: Recipe, output: str) -> Iterator[Record]:
             key = update_identity(output)["id"]
             tracker = stack.enter_context(Tracker(choose_store(recipe.tracking_uri, output)))
             parent, models_page = mirror.parent_for(tracker, output, key)
-            update_identity(output, recipe=text, status="running")
+            update_identity(output, recipe=text, status="running", reported=False)
         for name, page in (("models", models_page), ("run", parent.page)):
             if url := tracker.url_of(page):
                 console.note(f"MLflow {name}: {url}")

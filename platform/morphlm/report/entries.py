@@ -3,7 +3,6 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +10,12 @@ import pyarrow as pa
 from morphlm import console, storage
 from morphlm.arrays import Array
 from morphlm.errors import InputError
-from morphlm.report import results
-from morphlm.report.archive import Finished, Trained, stages_in
+from morphlm.report import damage, results
+from morphlm.report.archive import RESCORING, Finished, Trained, stages_in
 from morphlm.report.identity import name_of
-from morphlm.report.partial import with_curve_if_readable
 from morphlm.scoring.totals import CAUSAL_MEASURE
 from morphlm.subwords.lexicon import FILE as LEXICON_FILE
 from morphlm.tables import read_table
-
-_TEXTS = ("model", "marking", "split", "measure", "context", "model_dir")
-_NUMBERS = ("nll", "tokens", "words", "sentences", "unknown_tokens", "per_token", "per_word")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,26 +66,50 @@ def read_entries(outputs: list[str]) -> list[Entry]:
 
 def _entries_of(output: str, run: str) -> list[Entry]:
     remedy = "Give the output folder of a `morphlm run` or `morphlm sweep` that has scored a model"
-    location = storage.require(output, results.FILE, remedy)
     if not (rows := results.read_results(output)):
+        location = storage.require(output, results.FILE, remedy)
         raise InputError(storage.redacted(location), "has no results", remedy)
-    entries, models = [], dict[str, Any]()
-    for number, row in enumerate(rows, 1):
-        for keys, kind in ((_TEXTS, str), (_NUMBERS, int | float)):
-            if bad := [key for key in keys if not isinstance(row.get(key), kind)]:
-                raise storage.damaged(location, f"row {number} has no {bad[0]}")
-        path = row["model_dir"].rpartition("/")[0]
-        if path not in models:
-            found = Trained.at(output, path)
-            models[path] = found and with_curve_if_readable(found)
-        model = models[path]
-        scores = stages_in(storage.join(output, path), "scores")
-        own = [x for x in scores if x.name == row["split"] and x.summary["nll"] == row["nll"]]
-        if model and model.stage and own:
-            entries.append(Entry(run, row, model, own[-1]))
+    paths = [row["model_dir"].rpartition("/")[0] for row in rows]
+    entries, models = {}, {path: _model(output, path) for path in dict.fromkeys(paths)}
+    for row, path in zip(rows, paths, strict=True):
+        if (model := models[path]) and (scores := _scores(model, row)):
+            entries[scores.folder] = Entry(run, results.row_of(model, scores), model, scores)
         else:
             where = storage.redacted(storage.join(output, path))
             console.warn(f"{where} no longer has its {row['split']} scores, and is left out")
     if not entries:
         raise InputError(storage.redacted(output), "has none of the models in its results", remedy)
-    return entries
+    return list(entries.values())
+
+
+def _model(output: str, path: str) -> Trained | None:
+    """Read a model that the results name, unless it has been deleted."""
+    if not storage.names(folder := storage.join(output, path)):
+        return None
+    damage.check_files(folder)
+    if model := Trained.at(output, path):
+        damage.check_model(model)
+    return model
+
+
+def _scores(model: Trained, row: results.Row) -> Finished | None:
+    """Find the stage that a row was taken from. Its figures count, should the row be edited."""
+    found = [x for x in stages_in(model.stage.folder, "scores") if x.name == row["split"]]
+    same = [x for x in found if x.summary.items() <= row.items()]
+    if not same:
+        _check_all(model, "scores")
+    if results.ERROR_RATES[0] in row and not model.rescoring:
+        _check_all(model, RESCORING)
+    if not found:
+        return None
+    damage.check_files((scores := (same or found)[-1]).folder, "sentences/")
+    if not same:
+        file = storage.redacted(storage.join(model.output, results.FILE))
+        console.warn(f"{file} differs from {storage.redacted(scores.folder)}, whose figures count")
+    return scores
+
+
+def _check_all(model: Trained, kind: str) -> None:
+    parent = storage.join(model.stage.folder, kind)
+    for name in storage.names(parent):
+        damage.check_files(storage.join(parent, name))

@@ -6,12 +6,11 @@ from importlib import resources
 import jinja2
 
 from morphlm import storage
-from morphlm.report import answer, exports, identity, tables
-from morphlm.report.archive import Trained, stages_in
+from morphlm.report import answer, damage, exports, identity, tables
+from morphlm.report.archive import Finished, Trained, stages_in
 from morphlm.report.comparison import compare, grouped
-from morphlm.report.entries import Entry, read_entries
+from morphlm.report.entries import read_entries
 from morphlm.report.error_rates import error_rate_table, rank_by_errors
-from morphlm.report.partial import with_curve_if_readable
 from morphlm.report.plots import plots
 from morphlm.report.replacing import FILES, SIGNATURE, replace_files
 from morphlm.scoring.bootstrap import RESAMPLES
@@ -24,12 +23,13 @@ _METHOD = (
 
 
 def write_report(outputs: list[str], folder: str) -> dict[str, str]:
-    """Returns the text of each file, by its name."""
+    """Write the report's files into a folder, and return the text of each by its name."""
     files = render(list({storage.absolute(output): output for output in outputs}.values()))
     replace_files(folder, files)
     return files
 
 
+@damage.naming_the_repair()
 def render(outputs: list[str]) -> dict[str, str]:
     entries = read_entries(outputs)
     panels = compare(entries)
@@ -49,12 +49,10 @@ def render(outputs: list[str]) -> dict[str, str]:
     trials, sweeps, corpora = list[Trained](), list[tables.Table](), {}
     for own in grouped(entries, lambda entry: entry.run):
         run, output = own[0].run, own[0].model.output
-        trials += (found := _trials(output, own))
+        trials += (found := _trials(output))
         sweeps += tables.trials_tables(run, found, {entry.model.path for entry in own})
-        statistics = stages_in(output, "statistics")  # of one lexicon's, the fullest is kept
-        for stage in sorted(statistics, key=lambda stage: len(stage.summary["markings"])):
-            if any(stage.inputs["lexicon"] == e.model.tokens.inputs.get("lexicon") for e in own):
-                corpora[stage.inputs["lexicon"]] = tables.corpus_table(run, stage)
+        for stage in _statistics(output, [entry.model for entry in own]):
+            corpora[stage.inputs["lexicon"]] = tables.corpus_table(run, stage)
     named = {entry.name: entry.model for entry in entries}
     losers = [x for x in trials if x.key not in {model.key for model in named.values()}]
     seeds = tables.seeds_table([*named.values(), *losers], entries)
@@ -81,14 +79,25 @@ def render(outputs: list[str]) -> dict[str, str]:
     return dict(zip(FILES, texts, strict=True))
 
 
-def _trials(output: str, entries: list[Entry]) -> list[Trained]:
+def _trials(output: str) -> list[Trained]:
     """Those of the folder's last sweep."""
     if not storage.exists(storage.join(output, identity.FILE)):
         return []
     paths = identity.read_identity(output).get("trials", [])
-    known = {entry.model.path: entry.model for entry in entries}
-    found = filter(None, (Trained.at(output, path) for path in paths))
-    return [known.get(trial.path) or with_curve_if_readable(trial) for trial in found]
+    trials = list(filter(None, (Trained.at(output, path) for path in paths)))
+    for trial in trials:
+        damage.check_manifests(storage.join(output, "models"), trial.key)
+        damage.check_curve(trial)
+    return trials
+
+
+def _statistics(output: str, models: list[Trained]) -> list[Finished]:
+    """List the corpus statistics under these models' lexicons, with the fullest last."""
+    lexicons = {model.tokens.inputs.get("lexicon") for model in models}
+    found = [x for x in stages_in(output, "statistics") if x.inputs["lexicon"] in lexicons]
+    if not found:
+        damage.check_manifests(storage.join(output, "statistics"))
+    return sorted(found, key=lambda stage: len(stage.summary["markings"]))
 
 
 def _template() -> jinja2.Template:

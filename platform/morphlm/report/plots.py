@@ -23,7 +23,7 @@ class Plot:
 
 def plots(named: dict[str, Trained], others: list[Trained]) -> Iterator[Plot]:
     """`others`, a sweep's losers, are thin grey lines."""
-    drawn = (item for item in named.items() if item[1].curve)
+    drawn = (item for item in named.items() if _curve(item[1])[0])
     for group in grouped(drawn, lambda item: item[1].peers):
         first = group[0][1]
         title = f"{first.settings['model']} {first.settings['marking']}"
@@ -48,5 +48,5 @@ def plots(named: dict[str, Trained], others: list[Trained]) -> Iterator[Plot]:
 
 
 def _curve(model: Trained) -> tuple[list[float], list[float]]:
-    points = [point for point in model.curve if model.ranked_by in point]
+    points = [point for point in model.curve if {"epoch", model.ranked_by} <= point.keys()]
     return [point["epoch"] for point in points], [point[model.ranked_by] for point in points]

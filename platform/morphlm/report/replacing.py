@@ -5,10 +5,10 @@ The page ends with a digest of each file, by which we know a file that is still 
 
 import hashlib
 import re
-from itertools import count
 
-from morphlm import console, storage
+from morphlm import storage
 from morphlm.errors import InputError
+from morphlm.report.set_aside import set_aside
 
 PAGE = "report.html"
 SIGNATURE = '<meta name="generator" content="morphlm">'
@@ -24,7 +24,7 @@ _DIGESTS = re.compile(rb"\n<!-- sha256:([ 0-9a-f]+) -->\n")
 
 
 def replace_files(folder: str, texts: dict[str, str]) -> None:
-    """Write the files. Any that we cannot tell to be unchanged is first kept under another name."""
+    """Write the files. An old one that may have been edited is first set aside."""
     new = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
     new[PAGE] += f"\n<!-- sha256: {' '.join(map(_digest, new.values()))} -->\n".encode()
     old = {name: data for name in FILES if (data := _content(storage.join(folder, name)))}
@@ -34,12 +34,20 @@ def replace_files(folder: str, texts: dict[str, str]) -> None:
             "is not ours, and would be replaced",
             "Move it away, or give `morphlm report` another folder as --output",
         )
-    recorded = b" ".join(_DIGESTS.findall(old.get(PAGE, b""))).decode().split()
-    for name, data in old.items():
-        if data != new[name] and _digest(_DIGESTS.sub(b"", data)) not in recorded:
-            _keep(folder, name, data)
+    for name in _edited(old):
+        if old[name] != new[name]:
+            set_aside(folder, name)
     for name, data in new.items():
         storage.write_bytes(storage.join(folder, name), data)
+
+
+def _edited(files: dict[str, bytes]) -> list[str]:
+    """List the files that the page does not vouch for. An older page, with no digests, does all."""
+    page = files.get(PAGE, b"")
+    if SIGNATURE.encode() in page and page.rstrip().endswith(b"</html>"):
+        return []
+    recorded = b" ".join(_DIGESTS.findall(page)).decode().split()
+    return [x for x, data in files.items() if _digest(_DIGESTS.sub(b"", data)) not in recorded]
 
 
 def _content(location: str) -> bytes:
@@ -48,11 +56,3 @@ def _content(location: str) -> bytes:
 
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
-
-
-def _keep(folder: str, name: str, data: bytes) -> None:
-    others = (name.replace(".", f".kept-{number}.") for number in count(1))
-    other = next(x for x in others if not storage.exists(storage.join(folder, x)))
-    storage.write_bytes(storage.join(folder, other), data)
-    where = storage.redacted(storage.join(folder, name))
-    console.note(f"{where} may hold changes of yours, so it is kept as {other}")

@@ -11,7 +11,6 @@ from morphlm import console, storage
 from morphlm.report.archive import Finished, Trained
 from morphlm.report.comparison import Panel, Ranking, grouped, what_does_not_compare
 from morphlm.report.entries import Entry
-from morphlm.report.partial import optional
 from morphlm.report.terminal import format_figure
 from morphlm.subwords.tokenizer import VOCABULARY_FILE
 from morphlm.tables import read_table
@@ -216,20 +215,20 @@ def samples_table(entries: list[Entry]) -> Table:
     models = {entry.tokenization: entry.model for entry in entries if entry.model.corpus}
     for same_text in grouped(models.values(), lambda model: model.tokens.inputs["corpus"]):
         vocabularies = [_vocabulary(model.tokens) for model in same_text]
-        with optional("a sample of the text"):
-            texts = read_table(same_text[0].corpus.shards("validation")[0])["text"][:1000]
-            lengths = pc.count_substring(texts, " ").to_pylist()
-            chosen = sorted(range(len(texts)), key=lambda n: not 4 <= lengths[n] <= 9)[:_SAMPLES]
-            ids = [read_table(model.tokens.shards("validation")[0])["ids"] for model in same_text]
-            for n in chosen:
-                for model, vocabulary, own in zip(same_text, vocabularies, ids, strict=True):
-                    marked = " ".join(vocabulary[i] for i in own[n].as_py()[:100])
-                    rows.append([_subwords(model), model.settings["marking"], marked])
+        texts = read_table(same_text[0].corpus.shards("validation")[0])["text"][:1000]
+        lengths = pc.count_substring(texts, " ").to_pylist()
+        chosen = sorted(range(len(texts)), key=lambda n: not 4 <= lengths[n] <= 9)[:_SAMPLES]
+        ids = [read_table(model.tokens.shards("validation")[0])["ids"] for model in same_text]
+        for n in chosen:
+            for model, vocabulary, own in zip(same_text, vocabularies, ids, strict=True):
+                marked = " ".join(vocabulary[i] for i in own[n].as_py()[:100])
+                rows.append([_subwords(model), model.settings["marking"], marked])
     headings = ["Subwords", "Marking", "Validation sentence"]
     return Table("Sample segmentations", headings, rows, details=(0,))
 
 
 def _vocabulary(tokens: Finished) -> list[str]:
+    """Read the tokens and count them, since an older manifest has no hash of their file."""
     location = storage.join(tokens.folder, VOCABULARY_FILE)
     vocabulary = storage.read_bytes(location).decode(errors="replace").split()
     if len(vocabulary) != (size := tokens.summary.get("vocabulary", len(vocabulary))):

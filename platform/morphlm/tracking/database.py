@@ -2,8 +2,7 @@
 
 import sqlite3
 import tempfile
-from contextlib import closing, suppress
-from itertools import count
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,11 +10,12 @@ from urllib.parse import quote
 from mlflow import MlflowClient
 from sqlalchemy import Engine, event
 
-from morphlm import console, storage
-from morphlm.quoting import printable
+from morphlm import storage
+from morphlm.report.set_aside import set_aside
 
 TEXT_TOKENS = "validation_tokens_without_ends"
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_TABLES = ("alembic_version", "experiments", "runs", "params", "tags", "metrics", "latest_metrics")
 _LOCATIONS = {
     "experiments": "artifact_location",
     "runs": "artifact_uri",
@@ -55,16 +55,17 @@ def make_usable(file: Path) -> bool:
     if file.exists():
         if _is_sound(file):
             return False
-        _set_aside(file)
+        for suffix in ("", "-journal", "-wal", "-shm"):  # SQLite would apply those to the new one
+            set_aside(str(file.parent), file.name + suffix)
     _create(file)
     return True
 
 
 def _is_sound(file: Path) -> bool:
-    """An empty file is a sound database to SQLite, so this also asks for MLflow's tables."""
+    """Check the file, and that it has MLflow's tables: to SQLite an empty file is sound."""
     try:
         with closing(sqlite3.connect(file, timeout=60)) as database:
-            database.execute("SELECT 1 FROM alembic_version, runs LIMIT 1")
+            database.execute(f"SELECT 1 FROM {', '.join(_TABLES)} LIMIT 0")
             return bool(database.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",))
     except UnicodeDecodeError:  # of a message that quotes the damage
         return False
@@ -72,19 +73,6 @@ def _is_sound(file: Path) -> bool:
         if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE:
             return False
         raise  # it is locked, or we may not read it
-
-
-def _set_aside(file: Path) -> None:
-    others = (file.with_suffix(f".damaged-{number}.db") for number in count(1))
-    other = next(path for path in others if not path.exists())
-    for suffix in ("-journal", "-wal", "-shm", ""):  # SQLite would apply these to the new store
-        with suppress(FileNotFoundError):
-            Path(f"{file}{suffix}").rename(f"{other}{suffix}")
-    console.warn(
-        f"{printable(str(file))} is damaged, so it is kept as {other.name} and made again from the "
-        "output folder. What was added in MLflow, such as names and registered models, is only in "
-        "the damaged file"
-    )
 
 
 def _create(file: Path) -> None:

@@ -1,17 +1,19 @@
 """Making MLflow's runs say what the output folder says."""
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
-from morphlm import storage
+from morphlm import console, storage
 from morphlm.errors import InputError
 from morphlm.quoting import printable
 from morphlm.recipe import flatten
+from morphlm.report import damage
 from morphlm.report.archive import Trained, models_in, stages_in
 from morphlm.report.attempt import Status
 from morphlm.report.identity import name_of, read_identity
-from morphlm.report.partial import optional, with_curve_if_readable
 from morphlm.report.replacing import PAGE
 from morphlm.report.results import ERROR_RATES, read_results
 from morphlm.scoring.totals import CAUSAL_MEASURE, MASKED_MEASURES
@@ -132,18 +134,30 @@ def mirror_folder(parent: Run, output: str, models: list[Trained]) -> None:
     """Give the parent the folder's statistics, and a child for each of the models."""
     for stage in stages_in(output, "statistics")[-1:]:
         mirror_statistics(parent, stage.summary)
-    listed = {row.get("model_dir") for row in read_results(output)}
-    for model in map(with_curve_if_readable, models):
-        mirror_model(parent, run := child_for(parent, model), model)
-        run.tag({"in_results": str(storage.join(model.path, MODEL_FOLDER) in listed).lower()})
+    listed = {row["model_dir"] for row in read_results(output)}
+    for model in models:
+        with _optional(model.attempt.title):
+            damage.check_curve(model)
+            mirror_model(parent, run := child_for(parent, model), model)
+            run.tag({"in_results": str(storage.join(model.path, MODEL_FOLDER) in listed).lower()})
 
 
-def attach_report(parent: Run, output: str) -> None:
+@contextmanager
+def _optional(part: str) -> Iterator[None]:
+    """Turn a damaged file into a warning, so that MLflow still gets the rest."""
+    try:
+        with damage.naming_the_repair():
+            yield
+    except InputError as error:
+        console.warn(f"{part} is not brought up to date in MLflow. {error}")
+
+
+def _attach_report(parent: Run, output: str) -> None:
     """Attach the report as it is today: the folder's may be of an older release, or gone."""
     from morphlm.report.files import render  # matplotlib loads slowly
 
     if read_results(output):
-        with optional("the report"):
+        with _optional("the report"):
             for name, text in render([output]).items():
                 parent.attach(name, text)
 
@@ -161,12 +175,12 @@ def rebuild(output: str, store: Store) -> str:
         if "recipe" in identity:
             parent.attach("recipe.yaml", identity["recipe"])
         mirror_folder(parent, output, models)
-        attach_report(parent, output)
+        _attach_report(parent, output)
+        tracker.send(partial(drop_doubled_counts, store.folder / "mlflow.db"))
         # The folder may not say how its last run ended: it may be older, or may still be running.
         if running:
             parent.start()
         elif identity.get("status") in _STATUSES or parent.is_new:
             status = _STATUSES.get(identity.get("status", "finished"), "KILLED")
             parent.end(status, max(_times(output), default=None))
-    drop_doubled_counts(store.folder / "mlflow.db")
     return page if models else parent.page

@@ -87,11 +87,13 @@ class Tracker:
 
     def _unusable(self, error: Exception) -> InputError:
         kind = getattr(error, "error_code", type(error).__name__)  # its text may hold a password
-        return InputError(
-            self._name,
-            f"the MLflow store cannot be used ({kind})",
-            "Check that it is up, or correct tracking_uri or MLFLOW_TRACKING_URI",
-        )
+        remedy = "Check that it is up, or correct tracking_uri or MLFLOW_TRACKING_URI"
+        if self.is_embedded:
+            remedy = (
+                "Check that you may write there. If another version of MLflow made it, run "
+                "`mlflow db upgrade` on it; or move it away, and it is made again from the folder"
+            )
+        return InputError(self._name, f"the MLflow store cannot be used ({kind})", remedy)
 
     def parent(self, key: str, name: str, start: Callable[[], float | None] = time.time) -> "Run":
         """The output folder's run. It is made at once, while failing is still cheap."""
@@ -155,10 +157,8 @@ class Run:
                 run = found[0]
             else:
                 tags, start = {**self._tags, KEY_TAG: self.key}, _milliseconds(self._start())
-                run, self.is_new = (
-                    self._client.create_run(experiment, start, tags, self._name),
-                    True,
-                )
+                run = self._client.create_run(experiment, start, tags, self._name)
+                self.is_new = True
             self._values = dict(run.data.metrics)
             for name in self._values:
                 history = self._client.get_metric_history(run.info.run_id, name)
@@ -266,8 +266,8 @@ class Run:
                 self._client.log_batch(run_id, list(new.values()))
                 self._points.update(new)
 
-        for start in range(0, len(metrics), _METRICS_PER_CALL):
-            self._tracker.send(partial(log, metrics[start : start + _METRICS_PER_CALL]))
+        for first in range(0, len(metrics), _METRICS_PER_CALL):
+            self._tracker.send(partial(log, metrics[first : first + _METRICS_PER_CALL]))
 
     def log_figures(self, figures: Mapping[str, float]) -> None:
         """Single values. One that the run already has is not logged twice."""
