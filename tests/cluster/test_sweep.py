@@ -12,7 +12,6 @@ from morphlm.report.archive import models_in
 from tests.browser import browser_page
 from tests.cluster.support import (
     QUICK,
-    fetch,
     free_port,
     mlflow_runs,
     morphlm,
@@ -132,8 +131,7 @@ def test_the_ui_is_rebuilt_from_the_folder_and_compares_the_markings(swept, tmp_
         started(["ui", output, "--port", port], tmp_path / "log") as ui,
         browser_page(2400) as page,
     ):
-        ui.wait_for(lambda: fetch(f"http://127.0.0.1:{port}"), "the UI")
-        page.goto(re.search(r"^http://\S+", ui.output, re.M)[0])
+        page.goto(ui.wait_for(lambda: re.search(r"^http://\S+", ui.output, re.M), "the link")[0])
         compare(page, [f"transformer_xl {x} learning_rate=3e-3" for x in ("+m+", "+m")])
         marking = page.get_by_role("row").filter(has=page.get_by_text("marking", exact=True))
         assert sorted(marking.first.inner_text().split()) == ["+m", "+m+", "marking"]
@@ -149,10 +147,6 @@ def test_the_ui_is_rebuilt_from_the_folder_and_compares_the_markings(swept, tmp_
 
 
 def compare(page, names):
-    parent = page.get_by_role("gridcell").filter(has=page.get_by_role("link", name="copy"))
-    parent.get_by_role("button").first.click()
-    for heading in ("model", "marking"):
-        page.get_by_role("columnheader", name=heading, exact=True).first.wait_for()
     for name in names:
         row = page.get_by_role("row").filter(has=page.get_by_text(name, exact=True))
         row.get_by_role("checkbox", name="row selection").check()

@@ -1,5 +1,7 @@
 """Output folders with made-up models and scores, written by the real stages without Ray."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pyarrow as pa
 
@@ -55,7 +57,8 @@ def made_up_sweep(output, rates):
 
 def made_up_rescoring(output, row, mended):
     """Each of 100 utterances of 4 words has an error, and the model mends those in `mended`."""
-    stage = Stage(f"{output}/{row['model_dir'].rpartition('/')[0]}", "rescoring", "nbest", {}, {})
+    model = SimpleNamespace(path=row["model_dir"].rpartition("/")[0])
+    stage = Stage(output, "rescoring", "nbest", {}, {}, inside=model)
     words, fewer = np.full(100, 4), np.isin(np.arange(100), mended).astype(int)
     write_table(f"{stage.folder}/utterances/0", pa.table({"words": words, "errors": 1 - fewer}))
     summary = {"utterances": 100, "words": 400, "gain": len(mended) / 4}

@@ -7,10 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.browser import browser_page
-from tests.report.support import made_up_output
+from tests.report.support import ONE, made_up_output
 from tests.support import assert_one_error
-
-ONE = {"models": "transformer_xl", "markings": "+m"}
 
 
 @pytest.fixture(autouse=True)
@@ -113,5 +111,6 @@ def test_bad_input_is_one_error_and_replaces_nothing(cli):
     Path("a/results.csv").write_text("mine")
     assert_one_error(cli("report", "a"), "results.csv: is not ours")
     assert Path("a/results.csv").read_text() == "mine"
+    shutil.rmtree("a/models")
     Path("a/results.json").write_text('{"format": 1, "results": [{"model": 1, "marking": 2}]}')
     assert_one_error(cli("report", "a"), "results.json: is damaged")

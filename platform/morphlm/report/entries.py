@@ -79,7 +79,8 @@ def _entries_of(output: str, run: str) -> list[Entry]:
             console.warn(f"{where} no longer has its {row['split']} scores, and is left out")
     if not entries:
         raise InputError(storage.redacted(output), "has none of the models in its results", remedy)
-    return list(entries.values())
+    # The rows' order changes with each run, and the report of the same results must not.
+    return sorted(entries.values(), key=lambda x: (x.model.stage.time, x.row["split"] == "test"))
 
 
 def _model(output: str, path: str) -> Trained | None:

@@ -39,7 +39,7 @@ def parent_for(tracker: Tracker, output: str, key: str) -> tuple[Run, str]:
     page = tracker.save_view(parent)
     folder = storage.redacted(storage.absolute(output))
     parent.tag({"output": folder})
-    links = f"[Models]({page}) · [Report]({parent.page}/artifacts/{PAGE})"
+    links = f"[Models]({page}) · [Curves]({view.charts_of(page)}) · {_report_link(parent)}"
     parent.label(DESCRIPTION, f"{links}\n\nOutput folder: {_code(folder)}")
     return parent, page
 
@@ -53,8 +53,12 @@ def _description(parent: Run, model: Trained) -> str:
     name, path = "Model folder", storage.join(model.path, MODEL_FOLDER)
     if not model.stage:
         name, path = "Folder of the unfinished training", model.path
-    report = f"[Report]({parent.page}/artifacts/{PAGE}): {_code(storage.join(output, PAGE))}"
+    report = f"{_report_link(parent)}: {_code(storage.join(output, PAGE))}"
     return f"{report}\n\n{name}: {_code(storage.join(output, path))}"
+
+
+def _report_link(parent: Run) -> str:
+    return f"[Report]({view.artifact_of(parent.page, PAGE)})"
 
 
 def _code(text: str) -> str:

@@ -17,20 +17,22 @@ MASKED_LOSS = "validation_masked_loss"
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 VIEW_TAG = "mlflow.sharedViewState.{}"
 
+_CURVES = "Learning curves"
+_WORKFLOW = "workflowType=machine_learning"  # without it, the UI has the menus for generative AI
 _KINDS = (
     (CAUSAL_MEASURE, "sentence"),
     (CAUSAL_MEASURE, "stream"),
     (MASKED_MEASURES["token"], "sentence"),
 )
-_CURVES = {
-    WORD_LOSS: "Causal models: validation loss per word",
-    MASKED_LOSS: "BERT: masked validation loss, which ranks no markings",
-}
+# In a window of 1,280 pixels, beside the assistant that MLflow opens on a first visit, these leave
+# room for a causal model's test figure and BERT's.
+_PINNED_WIDTHS = {"attributes.`Run Name`": 254, "runDateAndNestInfo": 74}
 
 
 def figure_name(split: str, measure: str, context: str) -> str:
     """Name a figure per word so that only figures of one measure and context share a column."""
-    return f"{split}_{f'{context}_' * (context != 'sentence')}word_{measure}"
+    kind = measure.replace("perplexity", "ppl")
+    return f"{split}_{f'{context}_' * (context != 'sentence')}word_{kind}"
 
 
 def place_in_list(model: Trained) -> str:
@@ -54,11 +56,11 @@ def view_of(key: str) -> str:
     state = {
         **_search(key),
         "selectedColumns": names,
-        "columnOrder": ["attributes.`Run Name`", "runDateAndNestInfo", *names, "duration"],
-        "columnWidths": {"attributes.`Run Name`": 290, "runDateAndNestInfo": 130, **columns},
+        "columnOrder": [*_PINNED_WIDTHS, *names, "duration"],
+        "columnWidths": _PINNED_WIDTHS | columns,
         "runsHiddenMode": "FIRST_20_RUNS",
-        "compareRunSections": [_section("Learning curves"), _section("Model metrics")],
-        "compareRunCharts": [_chart(metric, title) for metric, title in _CURVES.items()],
+        "compareRunSections": [_section(_CURVES), _section("Model metrics")],
+        "compareRunCharts": [_chart(WORD_LOSS), _chart(MASKED_LOSS)],
         "isAccordionReordered": True,
     }
     return json.dumps(state)
@@ -69,7 +71,7 @@ def children_filter(key: str) -> str:
 
 
 def _search(key: str) -> dict[str, str]:
-    """With a filter the list is flat, and the parent's corpus statistics make no charts."""
+    """Filter out the parent, so that the list is flat and the corpus statistics make no charts."""
     order = {"orderByKey": f"tags.`{ORDER_TAG}`", "orderByAsc": "true"}
     return {"searchFilter": children_filter(key), **order}
 
@@ -80,25 +82,26 @@ def _columns() -> dict[str, int]:
         [figure_name(split, *x) for x in _KINDS] for split in ("test", "validation")
     )
     metrics = [*test, "rescored_wer", *validation, f"best_{WORD_LOSS}", f"best_{MASKED_LOSS}"]
-    widths = {f"metrics.`{name}`": 30 + 7 * len(name) for name in metrics}
+    widths = {f"metrics.`{name}`": max(140, 18 + 7 * len(name)) for name in metrics}
     others = ["tags.`outcome`", "tags.`in_results`", "params.`model`", "params.`marking`"]
     return widths | dict.fromkeys(others, 120) | {"tags.`reason`": 400}
 
 
 def _section(name: str) -> dict[str, Any]:
-    return {"uuid": name, "name": name, "display": True, "isReordered": True}
+    return {"uuid": name, "name": name, "display": True, "isReordered": True, "columns": 1}
 
 
-def _chart(metric: str, title: str) -> dict[str, Any]:
+def _chart(metric: str) -> dict[str, Any]:
     return {
         "uuid": metric,
         "type": "LINE",
-        "metricSectionId": "Learning curves",
+        "metricSectionId": _CURVES,
         "metricKey": metric,
-        "displayName": title,
         "runsCountToCompare": 20,
         "xAxisKey": "step",
         "useGlobalXaxisKey": True,
+        "lineSmoothness": 0,
+        "useGlobalLineSmoothing": True,
         "scaleType": "linear",
     }
 
@@ -114,8 +117,16 @@ def plain_page(experiment: str, key: str) -> str:
 
 
 def _list_page(experiment: str, query: dict[str, str]) -> str:
-    return f"#/experiments/{experiment}/runs?workflowType=machine_learning&{urlencode(query)}"
+    return f"#/experiments/{experiment}/runs?{_WORKFLOW}&{urlencode(query)}"
+
+
+def charts_of(list_page: str) -> str:
+    return f"{list_page}&compareRunsMode=CHART"
 
 
 def run_page(experiment: str, run: str) -> str:
     return f"#/experiments/{experiment}/runs/{run}"
+
+
+def artifact_of(run_page: str, name: str) -> str:
+    return f"{run_page}/artifacts/{name}?{_WORKFLOW}"
