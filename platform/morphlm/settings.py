@@ -26,7 +26,7 @@ from pydantic import (
 ModelName = Literal["transformer_xl", "bert", "lstm"]
 MarkingName = Literal["+m+", "+m", "m+", "<w>"]
 InputMarking = Literal[MarkingName, "none"]
-InputFormat = Literal["text", "vrt", "xml", "conllu", "jsonl", "csv", "tsv"]
+InputFormat = Literal["text", "vrt", "xml", "conllu", "jsonl", "csv", "tsv", "wikiextractor"]
 Method = Literal["morfessor", "bpe", "unigram"]
 Trainer = Literal["compiled", "reference"]
 Counting = Literal["token", "log", "type"]

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tests.support import assert_one_error
-from tests.text.support import SENTENCES, conllu, table, vrt, zipped
+from tests.text.support import SENTENCES, conllu, jsonl, table, vrt, zipped
 
 NORMAL = ["pää on kipeä hän sanoi", "tule tänne huusi h&m:n myyjä", "kyllä"]
 
@@ -35,6 +35,20 @@ def test_inspect_prints_json_and_text_stays_text(cli):
     assert found["examples"][1] == {"line": 3, "before": "On.", "after": "on"}
     assert (found["encoding"], totals["counts"]["dropped_blank"]) == ("ASCII", 1)
     assert "[red]Talo\\x1b[2J" in cli("inspect", stdin=text).stdout
+
+
+def test_inspect_shows_a_word_by_which_to_check_a_guessed_encoding(cli):
+    done = cli("inspect", stdin=jsonl(["Kuća je mala."]).encode("cp1250"))
+    assert done.stderr.splitlines() == [
+        "standard input: read as Latin-1 or Windows-1252 (with words such as `Kuæa`)"
+    ]
+
+
+def test_json_and_xml_on_standard_input_are_read_or_warned_of(cli):
+    done = cli("normalize", stdin=json.dumps(SENTENCES[:2], indent=1))
+    assert done.stdout.splitlines() == NORMAL[:2]
+    for command in ("normalize", "join"):
+        assert "--format xml" in cli(command, stdin="<p>Talo on iso.</p>\n").stderr
 
 
 def test_a_format_is_recognised_unless_each_line_is_to_be_answered(cli, make_model, tmp_path):

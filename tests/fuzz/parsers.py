@@ -7,7 +7,7 @@ from morphlm.asr.reading import read_lists
 from morphlm.text.count_files import read_counts
 from morphlm.text.parts import divide
 from tests.asr.support import LISTS
-from tests.text.support import SENTENCES, WRITERS, reading_with
+from tests.text.support import SENTENCES, WRITERS, reading_with, wikiextractor
 
 _BETWEEN_FILES = b"\x1e"
 _JSON_LISTS = [
@@ -60,6 +60,8 @@ SEEDS = {suffix: [write(SENTENCES[1:]).encode()] for suffix, write in WRITERS.it
     "json-lists": [text.encode() for text in _JSON_LISTS],
     "counts": [b"12 talo\n 7 \n", b'word;count\n"on";3\n'],
 }
+SEEDS["txt"].append(wikiextractor({"Öljy": SENTENCES[1:], "Pää": []}).encode())
+SEEDS["jsonl"].append(b'["P\\u00e4\\u00e4", null, "on"]')
 SEEDS["conllu"].append(
     b"".join(x + b"\tsana" + b"\t_" * 8 + b"\n" for x in (b"1-2", b"1", b"2", b"2.1", b"3"))
 )

@@ -54,6 +54,16 @@ def xml(sentences):
     return f"<cesDoc>\n<cesHeader>Otsake</cesHeader>\n<text><p>\n{body}</p></text></cesDoc>\n"
 
 
+def wikiextractor(articles):
+    """From each title, and the lines below it."""
+    return "".join(
+        f'<doc id="{n}" url="https://fi.wikipedia.org/wiki?curid={n}" title="{escape(title)}">\n'
+        + "\n".join(map(escape, [title, "", *lines, ""]))
+        + "\n</doc>\n"
+        for n, (title, lines) in enumerate(articles.items())
+    )
+
+
 def jsonl(sentences):
     return "".join(json.dumps({"id": "a", "text": x}, ensure_ascii=False) + "\n" for x in sentences)
 

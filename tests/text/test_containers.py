@@ -10,7 +10,10 @@ import pyarrow as pa
 import pytest
 
 from morphlm import InputError
-from tests.text.support import SENTENCES, WRITERS, parquet, read, zipped
+from morphlm.text.documents import documents
+from morphlm.text.lines import read_blocks
+from morphlm.text.parts import divide
+from tests.text.support import SENTENCES, WRITERS, parquet, read, reading_with, zipped
 
 
 def tarred(members):
@@ -56,6 +59,46 @@ def test_a_damaged_later_stream_is_not_taken_for_the_end(tmp_path, suffix):
     data = COMPRESSORS[suffix](b"yksi\n")
     with pytest.raises(InputError, match="cannot be read to its end"):
         read(tmp_path / "a", data + b"x" + data[1:])
+
+
+ARCHIVERS = {
+    "tar": tarred,
+    "tar without padding": lambda members: tarred(members)[:2048],
+    "tar.gz": lambda members: gzip.compress(tarred(members)),
+    "zip": zipped,
+}
+
+
+@pytest.mark.parametrize("pack", ARCHIVERS.values(), ids=ARCHIVERS)
+def test_joined_archives_are_all_read(tmp_path, pack):
+    data = b"".join(pack({"a": word}) for word in (b"yksi", b"kaksi", b"kolme"))
+    for file in (data, gzip.compress(data)):
+        assert read(tmp_path / "a", file) == ["yksi", "kaksi", "kolme"]
+
+
+def test_each_member_of_joined_zips_lies_in_one_range(tmp_path):
+    data = zipped({"a": "yksi", "b": "kaksi"}) + zipped({}) + zipped({"a": "kolme"})
+    (file := tmp_path / "a").write_bytes(data)
+    parts = divide([(str(file), len(data))], 1, reading_with())
+    texts = [[x for text in span.read(reading_with()) for x in text] for [span] in parts]
+    assert [list(block.lines) for [block] in texts] == [["yksi"], ["kaksi"], ["kolme"]]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (tarred({"a": b"yksi"}), zipped({"b": "kaksi"})),
+        (tarred({"a": b"yksi"}), b"kaksi\n"),
+        (zipped({"a": "yksi"}), tarred({"b": b"kaksi"})),
+        (zipped({"a": "yksi"}), b"kaksi\n"),
+        (zipped({"a": "yksi"})[:-30], zipped({"b": "kaksi"})),
+        (parquet({"text": ["yksi"]}), parquet({"text": ["viis"]})),
+    ],
+    ids=["tar zip", "tar text", "zip tar", "zip text", "cut zip", "parquet"],
+)
+def test_joined_files_that_cannot_all_be_read_are_refused(tmp_path, first, second):
+    with pytest.raises(InputError, match=r"cannot be read to its end|joined end to end"):
+        read(tmp_path / "a", first + second)
 
 
 def test_xz_may_have_padding(tmp_path):
@@ -115,6 +158,26 @@ def test_a_bomb_is_refused_in_bounded_memory(tmp_path, suffix):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 200e6  # with the lines that this test keeps
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_a_bomb_is_refused_before_a_line_of_it_is_parsed(tmp_path, suffix):
+    (file := tmp_path / "a").write_bytes(COMPRESSORS[suffix](b"\n" * 10**6) * 1000)
+    with pytest.raises(InputError, match="unpacks to over"):
+        next(read_blocks(str(file)))
+
+
+def test_parquet_of_countless_empty_rows_is_refused_before_one_is_parsed(tmp_path):
+    rows = pa.chunked_array([pa.nulls(10**6, pa.string())] * 25)
+    (file := tmp_path / "a").write_bytes(parquet({"text": rows}))
+    with pytest.raises(InputError, match="unpacks to over"):
+        next(documents(str(file), reading_with()))
+
+
+def test_text_that_was_unpacked_far_ahead_comes_whole_and_in_order(tmp_path):
+    lines = [letter * 999_999 for letter in "abcdefgh" * 5]
+    data = COMPRESSORS["zst"](tarred({"a": "\n".join(lines).encode()}))
+    assert read(tmp_path / "a", data) == lines
 
 
 def test_a_zip_or_a_parquet_file_is_held_to_the_same_limit_unless_it_is_raised(tmp_path):

@@ -46,7 +46,7 @@ def test_a_file_is_streamed(tmp_path):
         ("a.jsonl", b'{"text": "a"}\n{"text": "', b"sana ", "a.jsonl:2: the record is longer"),
         ("a.csv", b'id,text\n1,"', b"s" * 999 + b"\n", "a.csv:2: the cell is longer"),
         ("a.xml", b'<p>\n<p a="', b"sana ", "a.xml:2: the tag is longer"),
-        ("a.xml", b"<p>\n", b"sana ", "a.xml:2: the text is longer"),
+        ("a.xml", b"<p>\n", b"sana ", "a.xml:2: the text is longer than the limit of 64 MB"),
     ],
 )
 def test_what_has_no_end_is_refused_in_bounded_memory(tmp_path, name, start, filling, message):

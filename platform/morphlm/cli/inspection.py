@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
@@ -20,7 +20,7 @@ from morphlm.cli.streams import (
     write_lines,
 )
 from morphlm.quoting import printable
-from morphlm.settings import InputSettings
+from morphlm.settings import InputFormat, InputSettings
 from morphlm.text.notices import Notice
 from morphlm.text.reading import FLAGS, Reading
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _FILES_WITH_EXAMPLES = 10  # of each format
 _LONGEST_EXAMPLE = 300
+_OF_FORMATS = {f"read as {name}" for name in (*get_args(InputFormat), "parquet")}
 
 
 @reads_sentences
@@ -47,7 +48,7 @@ def inspect(
     from morphlm.text.selection import Selection
 
     def tell(notice: Notice) -> None:
-        if not notice.message.startswith("read as "):  # the findings say that
+        if notice.message not in _OF_FORMATS:  # the findings say those
             notice.show()
 
     reading = Reading(input, FLAGS, tell)

@@ -19,7 +19,9 @@ from morphlm.errors import InputError
 from morphlm.quoting import printable
 from morphlm.text import limits
 from morphlm.text.decompression import decompressing
+from morphlm.text.expansion import Budget, read_ahead
 from morphlm.text.files import is_data
+from morphlm.text.joined_zips import zips_in
 from morphlm.text.reading import Reading
 from morphlm.text.streams import Stream
 
@@ -44,27 +46,6 @@ _UNREADABLE = {
 _OFFICE_MEMBERS = {"[Content_Types].xml", "META-INF/manifest.xml"}
 _OWN_STREAMS = {zipfile.ZIP_BZIP2, 93, 95}  # bzip2, zstd and xz, each with its usual header
 _DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
-
-
-class Budget:
-    """What has come out of one file, against what has been read of it."""
-
-    def __init__(self, name: str, reading: Reading) -> None:
-        self._name, self._reading = name, reading
-        self.packed = self._unpacked = 0
-
-    def spend(self, size: int) -> None:
-        self._unpacked += size
-        self.check(self._unpacked, self.packed)
-
-    def check(self, unpacked: int, packed: int) -> None:
-        most = self._reading.settings.max_expansion
-        if unpacked > limits.FREE_BYTES + most * packed:
-            cause = f"unpacks to over {most:,} times its size, which is the limit"
-            remedy = self._reading.or_give(
-                "If it really is such text, unpack it", "max_expansion", "N"
-            )
-            raise InputError(self._name, cause, remedy)
 
 
 @dataclass(frozen=True)
@@ -132,7 +113,8 @@ def unpacked(outer: Member, reading: Reading, within: ByteRange | None = None) -
     elif packing == "tar":
         members = _tarred(outer, reading)
     else:
-        members = iter([_inner(outer, outer.name, decompressing(packing, outer.stream))])
+        inner = _inner(outer, outer.name, decompressing(packing, outer.stream))
+        members = iter([replace(inner, stream=read_ahead(inner.stream, outer.budget))])
     for member in members:
         found = True
         yield from unpacked(member, reading)
@@ -141,15 +123,15 @@ def unpacked(outer: Member, reading: Reading, within: ByteRange | None = None) -
 
 
 def zip_offsets(outer: Member) -> list[int]:
-    with _zip(outer) as archive:
-        return sorted(info.header_offset for info in archive.infolist())
+    with _zips(outer) as archives:
+        return sorted(info.header_offset for archive in archives for info in archive.infolist())
 
 
-def _inner(outer: Member, name: str, read: Callable[[int], bytes]) -> Member:
+def _inner(outer: Member, name: str, read: Callable[[int], bytes], expands: bool = True) -> Member:
     def guarded(size: int) -> bytes:
         with _whole(name):
             data = read(size)
-        outer.budget.spend(len(data))
+        outer.budget.spend(len(data) if expands else 0)
         return data
 
     return replace(outer, name=name, stream=Stream(guarded), file=None)
@@ -163,26 +145,29 @@ def _whole(name: str, *others: type[Exception]) -> Iterator[None]:
     except kinds as error:
         cause = f"cannot be read to its end ({error or type(error).__name__})"
         remedy = "Copy or download the file again"
+        if "other data follows" in cause:
+            remedy += ". If it was joined from files of different kinds, give them one by one"
         if "too much memory" in cause:
             remedy = "Unpack it with `zstd -d --long=31`"
         raise InputError(name, cause, remedy) from None
 
 
 @contextmanager
-def _zip(outer: Member) -> Iterator[zipfile.ZipFile]:
+def _zips(outer: Member) -> Iterator[list[zipfile.ZipFile]]:
     with outer.seekable() as file:
         with _whole(outer.name, ValueError, NotImplementedError):
-            archive = zipfile.ZipFile(file)
-        if _OFFICE_MEMBERS & set(archive.namelist()):
+            archives = zips_in(file)
+        infos = [info for archive in archives for info in archive.infolist()]
+        if _OFFICE_MEMBERS & {info.filename for info in infos}:
             raise InputError(outer.name, *_UNREADABLE[b"\xd0\xcf\x11\xe0"])
-        declared = sum(info.file_size for info in archive.infolist())
-        outer.budget.check(declared, file.seek(0, io.SEEK_END))
-        yield archive
+        outer.budget.check(sum(info.file_size for info in infos), file.seek(0, io.SEEK_END))
+        yield archives
 
 
 def _zipped(outer: Member, reading: Reading, within: ByteRange | None) -> Iterator[Member]:
-    with _zip(outer) as archive:
-        for info in sorted(archive.infolist(), key=lambda info: info.header_offset):
+    with _zips(outer) as archives:
+        members = ((archive, info) for archive in archives for info in archive.infolist())
+        for archive, info in sorted(members, key=lambda member: member[1].header_offset):
             name = f"{outer.name}/{printable(info.filename)}"
             is_ours = not within or within[0] <= info.header_offset < within[1]
             if is_ours and not name.endswith("/") and is_data(info.filename, name, reading.tell):
@@ -211,17 +196,37 @@ def _zip_reader(
 
 
 def _tarred(outer: Member, reading: Reading) -> Iterator[Member]:
-    with _whole(outer.name), tarfile.open(fileobj=outer.stream, mode="r|") as archive:
+    """Yield the members of a tar, and of any that `cat` has joined to it."""
+    with _whole(outer.name):
+        yield from _one_tar(outer, reading)
+        while _skip_zeros(outer.stream):
+            if not re.match(_SIGNS["tar"], outer.stream.peek(tarfile.BLOCKSIZE)):
+                raise EOFError("other data follows the tar")
+            yield from _one_tar(outer, reading)
+
+
+def _one_tar(outer: Member, reading: Reading) -> Iterator[Member]:
+    stream, start = outer.stream, outer.stream.tell()
+    with tarfile.open(fileobj=stream, mode="r|") as archive:
         for info in archive:
             name = f"{outer.name}/{printable(info.name.removeprefix('./'))}"
             file = archive.extractfile(info) if info.isfile() else None
             if file and is_data(info.name, name, reading.tell):
-                yield _inner(outer, name, file.read)
-        with _whole(outer.name):  # `tarfile` takes a damaged header, or none, for the end
-            if archive.fileobj.tell() < archive.offset + 512 or any(archive.fileobj.read(512)):
-                raise EOFError("the archive does not end as tar does")
-    for _ in outer.stream.pieces(1 << 20):  # a checksum comes last
-        pass
+                yield _inner(outer, name, file.read, expands=info.issparse())
+        # `tarfile` takes a damaged header, or none, for the end.
+        if archive.fileobj.tell() < archive.offset + 512 or any(archive.fileobj.read(512)):
+            raise EOFError("the archive does not end as tar does")
+        buffered = stream.tell() - start - archive.fileobj.tell()
+        stream.unread(archive.fileobj.read(buffered))
+
+
+def _skip_zeros(stream: Stream) -> bool:
+    """Pass over padding, and return whether anything follows it."""
+    for data in stream.pieces(1 << 16):
+        if rest := data.lstrip(b"\0"):
+            stream.unread(rest)
+            return True
+    return False
 
 
 class _Counted(io.RawIOBase):

@@ -7,8 +7,9 @@ from typing import Any
 
 class Stream(io.RawIOBase):
     def __init__(self, read: Callable[[int], bytes]) -> None:
-        """`read` gives up to so many bytes, and none only at the end."""
+        """`read` gives about so many bytes, and none only at the end."""
         self._read, self._ahead, self._has_ended = read, b"", False
+        self._taken = 0
 
     def readable(self) -> bool:
         return True
@@ -33,8 +34,15 @@ class Stream(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         if size < 0:
             return self.readall()
-        data, self._ahead = self._ahead[:size], self._ahead[size:]
-        return data or (self._next(size) if size else b"")
+        data = self._ahead or (self._next(size) if size else b"")
+        self._ahead = data[size:]
+        return data[:size]
+
+    def unread(self, data: bytes) -> None:
+        self._ahead = data + self._ahead
+
+    def tell(self) -> int:
+        return self._taken - len(self._ahead)
 
     def readinto(self, buffer: Any) -> int:
         data = self.read(len(buffer))
@@ -47,5 +55,5 @@ class Stream(io.RawIOBase):
 
     def _next(self, size: int) -> bytes:
         data = b"" if self._has_ended else self._read(size)  # a terminal would wait again
-        self._has_ended = not data
+        self._has_ended, self._taken = not data, self._taken + len(data)
         return data

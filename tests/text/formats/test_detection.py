@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from morphlm import InputError
@@ -13,6 +15,7 @@ from tests.text.support import SENTENCES, WRITERS, read
         "<p> on HTML:n tagi",
         "{sulut} ja muuta",
         "[1] Viite.",
+        '["Tule", hän sanoi.]',
         "# Otsikko\n1 luku",
         "teksti, lause, virke\nyksi, kaksi, kolme",
         "text\nyksi",
@@ -58,3 +61,77 @@ def test_a_column_makes_a_table_of_text_or_is_said_to_be_unused(tmp_path):
     assert read(tmp_path / "a.txt", "id,viesti\n1,Hei", column="viesti") == ["Hei"]
     assert read(tmp_path / "a.txt", "Hei, moi", said=(said := []), column="2") == ["Hei, moi"]
     assert "--column 2 is not used" in said[0].message
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("copies", [1, 1500], ids=["short", "longer than the head"])
+def test_a_json_list_of_strings_is_known_without_its_name(tmp_path, indent, copies):
+    assert read(tmp_path / "a", json.dumps(SENTENCES * copies, indent=indent)) == SENTENCES * copies
+
+
+@pytest.mark.parametrize(
+    ("text", "format"),
+    [
+        ("<kirja><p>Pää on kipeä.</p></kirja>", "xml"),
+        ('<!-- luku 1 -->\n<s id="a">Pää on kipeä.</s>', "xml"),
+        ("<corpus>\n" + "<s>Pää on kipeä.</s>\n" * 7000 + "</corpus>", "xml"),
+        (json.dumps("Pää on kipeä."), "jsonl"),
+        ('["Pää on kipeä."]\n["Pää on kipeä."]', "jsonl"),
+        ("<doc>\nPää on kipeä.\n</doc>", "wikiextractor"),
+        ("P&auml;&#228; on kipeä.", "wikiextractor"),
+    ],
+    ids=range(7),
+)
+def test_markup_read_as_text_gets_a_warning_whose_option_works(tmp_path, text, format):
+    assert read(tmp_path / "a.txt", text, said=(said := [])) == text.split("\n")
+    assert [x.is_warning for x in said if f"--format {format} " in x.message] == [True]
+    assert set(read(tmp_path / "a.txt", text, format=format)) == {"Pää on kipeä."}
+    read(tmp_path / "a.txt", text, said=(said := []), format="text")
+    assert not said
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<s> on </s>\n<unk> <w> ei",
+        '"Tule", hän sanoi. [1]',
+        "H&M; 3 < 4 > 2",
+        "On.\n" * 200 + "Tagi </p> sulkee kappaleen.",
+    ],
+    ids=range(4),
+)
+def test_prose_gets_no_warning_of_markup(tmp_path, text):
+    assert read(tmp_path / "a.txt", text, said=(said := [])) == text.split("\n")
+    assert not said
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Liisa\tTuletko huomenna?", "Pekka\tEn ehdi."],
+        ["1\ttuletko huomenna", "2\ten ehdi"],
+        ["A\tTULETKO HUOMENNA", "B\tEN EHDI"],
+        ["A\tTuletko?", "B\tEn."],
+        ["今天很冷。", "明天见。"],
+    ],
+    ids=range(5),
+)
+def test_sentences_between_tags_are_not_taken_for_tokens(tmp_path, lines):
+    text = "\n".join(['<text id="7">', *lines, "</text>"])
+    assert read(tmp_path / "a.txt", text, said=(said := []))[1:-1] == lines
+    assert "--format" in said[0].message
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.vrt"])
+def test_vrt_that_may_hold_sentences_gets_a_warning_unless_its_field_is_named(tmp_path, name):
+    text = "<s>\nA\ttuletko huomenna\nB\ten ehdi\n</s>"
+    read(tmp_path / name, text, said=(said := []))
+    assert "only each line's first field is read. --format text" in said[0].message
+    read(tmp_path / name, text, said=(said := []), column="1")
+    assert not any(notice.is_warning for notice in said)
+
+
+def test_tokens_with_spaces_in_their_analyses_stay_vrt(tmp_path):
+    text = "<doc>\nTalo\ttalo\tN Nom Sg\non\tolla\tV Prs Sg3\n.\t.\tPunct\n</doc>"
+    assert read(tmp_path / "a.txt", text, said=(said := [])) == ["Talo on ."]
+    assert not any(notice.is_warning for notice in said)

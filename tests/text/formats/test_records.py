@@ -1,6 +1,7 @@
 """JSON and Parquet."""
 
 import json
+import tracemalloc
 
 import pyarrow as pa
 import pytest
@@ -32,6 +33,21 @@ def test_the_shapes_of_json_read_alike(tmp_path, text, size):
 
 def test_a_first_record_may_be_a_whole_book(tmp_path):
     assert read(tmp_path / "a", jsonl(["pää on\n" * 50_000, "ei"])) == ["pää on"] * 50_000 + ["ei"]
+
+
+def test_a_large_record_ends_at_its_own_bracket(tmp_path):
+    lines = ['"}]\\', "{[\\\\"] * 200_000
+    assert read(tmp_path / "a", jsonl(["on", "\n".join(lines), "ei"])) == ["on", *lines, "ei"]
+
+
+def test_a_record_past_the_limit_is_refused_before_it_becomes_objects(tmp_path):
+    data = b'{"text": "on"}\n{"text": [' + b"{},\n" * 9_000_000
+    tracemalloc.start()
+    with pytest.raises(InputError, match="a:2: the record is longer"):
+        read(tmp_path / "a", data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 300e6
 
 
 def test_a_first_record_without_its_text_does_not_make_another_field_the_text(tmp_path):

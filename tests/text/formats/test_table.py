@@ -73,3 +73,24 @@ def test_an_unknown_column_has_to_be_named_or_numbered(tmp_path, header, separat
 def test_a_fault_is_named(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path / "a.csv", text)
+
+
+@pytest.mark.parametrize(
+    ("cell", "copies", "message"),
+    [
+        ('"a\nb",', 2_000_000, "a.csv:3: the row has more than the limit of 2,000,000 separators"),
+        ("a,", 2_000_001, "a.csv:3: the row has more than the limit"),
+        ('"' + "a" * 9999 + '\nb",', 4000, "a.csv:3: the row is longer than the limit of 32 MB"),
+    ],
+    ids=["cells of lines", "cells", "bytes"],
+)
+def test_a_row_past_a_limit_is_refused_before_its_end_is_read(tmp_path, cell, copies, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / "a.csv", f"id,text\n1,on\n2,{cell * copies}x\n")
+
+
+def test_the_limits_of_a_row_are_not_those_of_the_table(tmp_path):
+    cell = "a" * 99_999 + "\n" + "b," * 5000
+    assert read(tmp_path / "a.csv", "id,text\n" + f'1,"{cell}"\n' * 450, 1 << 14) == (
+        cell.split("\n") * 450
+    )

@@ -33,6 +33,7 @@ def test_the_treebank_in_three_formats_differs_only_in_its_multiword_tokens(tmp_
     [
         ("<!-- Positional attributes: lemma word -->\n<sentence>\nolla\ton\n</sentence>", ["on"]),
         ("<text>\n<sentence>\nOn\tolla\n!\t!\n</sentence>\n</text>", ["On !"]),
+        ("<s>\n<ne>\nOulu\n</ne>\n<g/>\n!\n<glue/>\n?\n</s>", ["Oulu!?"]),
         ("<s>\nOn\n<g/>\n!\n</s>\n<s>\nEi\n</s>", ["On!", "Ei"]),
         ('<sentence>\nOn\n<ne t="x">\n\nOulu\n</ne>\nkö\n</sentence>', ["On Oulu kö"]),
         (
@@ -57,6 +58,17 @@ def test_files_joined_by_cat_or_with_empty_lines_read_the_same(tmp_path, write):
     assert read(tmp_path / "a", f"\ufeff{text}" * 2) == SENTENCES * 2
     assert read(tmp_path / "a", text.replace("\n", " \n\t\n")) == SENTENCES
     assert read(tmp_path / "a", text.replace("\n\n", "\n")) == SENTENCES
+
+
+@pytest.mark.parametrize("write", [vrt, conllu])
+def test_space_after_is_known_in_any_case_but_not_within_another_name(tmp_path, write):
+    def with_spelling(spelling):
+        return read(tmp_path / "a", write(["Talo, on."]).replace("SpaceAfter=No", spelling))
+
+    for spelling in ("SpaceAfter=no", "|spaceafter=NO|", "Gloss=x|SpaceAfter=no"):
+        assert with_spelling(spelling) == ["Talo, on."]
+    for spelling in ("CorrectSpaceAfter=No", "SpaceAfter=None", "SpaceAfter=Yes"):
+        assert with_spelling(spelling) == ["Talo , on ."]
 
 
 def test_a_field_of_vrt_can_be_chosen_and_has_to_be_if_the_first_is_no_word(tmp_path):

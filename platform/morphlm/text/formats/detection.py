@@ -7,11 +7,13 @@ from typing import NamedTuple
 from morphlm.errors import InputError
 from morphlm.text.formats.conllu import Conllu, is_conllu
 from morphlm.text.formats.format import Format
+from morphlm.text.formats.leftovers import warn_of_markup
 from morphlm.text.formats.markup import Markup, is_xml
 from morphlm.text.formats.plain import Plain
 from morphlm.text.formats.records import Records, is_json
 from morphlm.text.formats.table import Table, has_column, is_table, may_be_table
 from morphlm.text.formats.vrt import Vrt, is_vrt
+from morphlm.text.formats.wikiextractor import Articles, is_wikiextractor
 from morphlm.text.notices import Notice
 from morphlm.text.source import Source
 
@@ -24,6 +26,7 @@ class _Reader(NamedTuple):
 
 # In the order in which they are tried. VRT may have an XML declaration.
 _READERS = {
+    "wikiextractor": _Reader(Articles.of, is_wikiextractor, ()),
     "vrt": _Reader(Vrt.of, is_vrt, ("vrt", "vert")),
     "conllu": _Reader(Conllu.of, is_conllu, ("conllu",)),
     "xml": _Reader(Markup.of, is_xml, ("xml", "xces", "tei")),
@@ -44,13 +47,19 @@ def detect(source: Source, suffix: str) -> Format:
                 source,
                 f"is taken line by line. For its sentences, give {reading.option('format', seems)}",
             )
+        else:
+            warn_of_markup(head, source)
         return Plain()
     is_typed = source.name == "standard input" and name in (None, "text") and not settings.column
     may_be_other = not name and (_MAY_BE_MARKUP.match(head) or may_be_table(head))
     if not is_typed or may_be_other or settings.split_sentences:
         head = source.head()
     chosen = {"tsv": "csv"}.get(name or "", name) or _choose(head, suffix, source)
-    if chosen in ("text", "conllu") and settings.column and head.strip():
+    if chosen == "wikiextractor" and is_json(head):
+        chosen = "jsonl"
+    if chosen == "text" and not name:
+        warn_of_markup(head, source)
+    if chosen in ("text", "conllu", "wikiextractor") and settings.column and head.strip():
         _warn(
             source,
             f"is read as {chosen}, so {reading.option('column', settings.column)} is not used",

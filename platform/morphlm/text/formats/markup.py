@@ -20,6 +20,7 @@ _START = re.compile(
 )
 _PROLOG = re.compile(r"(?is)\s*(?:<!--.*?-->\s*)*+<(?:\?xml\s|!DOCTYPE\s)")
 _SPACES = re.compile(r"[ \t\r\n]{2,}|[\t\r\n]")
+_HUGE_TEXT = 1 << 20
 
 # Each of these begins and ends a text. In a passage, any other element is part of the text.
 _PASSAGES = {"s", "sentence", "p", "paragraph", "para", "head", "ab", "l", "u", "item", "cell"}
@@ -124,6 +125,8 @@ class _Reader:
         if not self._fed:  # expat allows nothing before the declaration
             self._lines_above += text[: len(text) - len(text.lstrip())].count("\n")
             text = text.lstrip()
+        # expat reports each line by itself, which places a text exactly but makes a huge one slow.
+        self._parser.buffer_text = bool(self._parts) and self._size > _HUGE_TEXT
         data = text.encode()
         self._fed += len(data)
         try:
@@ -211,9 +214,9 @@ class _Reader:
         self._parts.append(text)
         self._is_glued = False
         self._size += len(text) + 8
-        if self._size > 2 * limits.LINE_BYTES:
+        if self._size > limits.ELEMENT_BYTES:
             where, remedy = self._source.where(self._line), "Divide it into <p> or <s> elements"
-            raise limits.too_long(where, "the text", remedy)
+            raise limits.too_long(where, "the text", remedy, limits.ELEMENT_BYTES)
 
     def _glue(self, hyphens: str = "") -> None:
         while self._parts and not (last := self._parts[-1].rstrip()):
@@ -227,6 +230,7 @@ class _Reader:
             self._texts.append(_SPACES.sub(" ", "".join(self._parts)).strip())
             self._numbers.append(self._line)
             self._parts, self.has_text = [], True
+            self._parser.buffer_text = False
         self._is_glued = False
 
     def _entity(self, name: str, is_parameter: bool) -> None:

@@ -1,5 +1,6 @@
 """A column of a Parquet file. Its rows are numbered in messages as lines are."""
 
+import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -19,6 +20,7 @@ from morphlm.text.formats.columns import TEXT_NAMES, WORD_LISTS, ambiguous, find
 from morphlm.text.source import Source
 
 _ROWS_AT_ONCE, _LARGE_ROW = 64, 1 << 16
+_TRAILER_BYTES, _LONGEST_FOOTER = 8, 1 << 24
 
 
 def is_parquet(member: Member) -> bool:
@@ -38,6 +40,11 @@ class Parquet:
         with _undamaged(member.name):
             self._file = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
             schema = self._file.schema_arrow
+            if not within and _is_joined(file, self._file.metadata):
+                cause = "is several Parquet files, joined end to end"
+                raise InputError(member.name, cause, "Give them one by one")
+        # Even an empty row takes an offset of four bytes, and a run of them costs the file nothing.
+        self._budget.check(4 * self._file.metadata.num_rows, file.seek(0, io.SEEK_END))
         kinds = dict(_leaves(schema, ()))
         paths = [x for x in kinds if source.reading.settings.column or _holds_text(kinds[x])]
         if not paths:
@@ -105,6 +112,23 @@ class Parquet:
                             between.join(filter(None, cell or ())) if is_list else cell or b"",
                         )
                         row += 1
+
+
+def _is_joined(file: IO[bytes], metadata: pq.FileMetaData) -> bool:
+    """Look for another file's start between the pages and the footer, where only indexes belong.
+
+    After `cat`, the last file's footer points at the first one's pages, which may happen to fit.
+    """
+    if not metadata.num_rows:
+        return False
+    group = metadata.row_group(metadata.num_row_groups - 1)
+    pages_end = max(
+        (chunk.dictionary_page_offset or chunk.data_page_offset) + chunk.total_compressed_size
+        for chunk in map(group.column, range(group.num_columns))
+    )
+    gap = file.seek(0, io.SEEK_END) - _TRAILER_BYTES - metadata.serialized_size - pages_end
+    file.seek(pages_end)
+    return gap > 0 and b"PAR1PAR1\x15" in file.read(min(gap, _LONGEST_FOOTER))
 
 
 def _leaves(

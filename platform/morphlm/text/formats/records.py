@@ -1,6 +1,5 @@
 """JSON Lines, and JSON that is a list of records or one record after another."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,22 +8,26 @@ from typing import Any, ClassVar, Self
 
 from morphlm.errors import InputError
 from morphlm.quoting import quoted
-from morphlm.text import limits
 from morphlm.text.blocks import Block
 from morphlm.text.encoding import UNREADABLE
 from morphlm.text.formats.columns import TEXT_NAMES, WORD_LISTS, ambiguous, find_column, plain
+from morphlm.text.formats.json_values import DECODER, json_values
+from morphlm.text.formats.wikiextractor import article_text, is_article
 from morphlm.text.source import LINE_END, Boundary, Source
 
-_START = re.compile(r'\s*(?:\[\s*)?\{\s*"(?:[^"\\\n]|\\.)*"\s*:')
-_GAP = re.compile(r"[\s,\ufeff]*")
+_UNENDED = r'"(?:[^"\\\n]|\\.)*+'  # a string, but for its last mark
+_START = re.compile(rf'\s*(?:\[\s*)?\{{\s*{_UNENDED}"\s*:')
+# Text may begin as a list of strings does, so all of the head has to fit. It may be cut anywhere.
+_STRINGS = re.compile(
+    rf'\s*\[\s*(?=")(?:(?:{_UNENDED}"|null)\s*,\s*)*+(?:(?:{_UNENDED}"|null)\s*\]?\s*|{_UNENDED}\\?)?'
+)
 _NO_CHARACTER = re.compile("[\0\ud800-\udfff]")
 _USUAL_NAMES = frozenset((*TEXT_NAMES, *WORD_LISTS))
-_DECODER = json.JSONDecoder(parse_int=float)  # `int` is slow on many digits, and refuses more
 Path = tuple[str, ...]
 
 
 def is_json(head: str) -> bool:
-    return bool(_START.match(head))
+    return bool(_START.match(head) or _STRINGS.fullmatch(head))
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Records:
     """To the text within a record. None if the first record is longer than the head."""
     is_list: bool
     one_per_line: bool
+    of_articles: bool = False
+    """Whether WikiExtractor wrote it, which escapes the text."""
 
     @classmethod
     def of(cls, head: str, source: Source) -> Self:
@@ -41,14 +46,16 @@ class Records:
         is_list = text.startswith("[")
         text = text[is_list:].lstrip()
         try:
-            first, end = _DECODER.raw_decode(text)
+            first, end = DECODER.raw_decode(text)
         except (ValueError, RecursionError):
-            return cls(None, is_list, one_per_line=False)
-        return cls(_path_in(first, source), is_list, not is_list and "\n" not in text[:end])
+            return cls(None, is_list, False, is_article(_fields_before_text(text)))
+        one_per_line = not is_list and "\n" not in text[:end]
+        return cls(_path_in(first, source), is_list, one_per_line, is_article(first))
 
     @property
     def detail(self) -> str:
-        return f"field {quoted('.'.join(self.path))}" if self.path else ""
+        field = [f"field {quoted('.'.join(self.path))}"] if self.path else []
+        return ", ".join(field + ["without WikiExtractor's markup"] * self.of_articles)
 
     @property
     def boundary(self) -> Boundary | None:
@@ -60,7 +67,7 @@ class Records:
 
     def read(self, source: Source) -> Iterator[Block]:
         path, texts, numbers, size = self.path, list[str](), list[int](), 0
-        for line, record in _values(source, self.is_list):
+        for line, record in json_values(source, self.is_list):
             path = _path_in(record, source) if path is None else path
             field = plain("".join(path[-1:]))
             if path and field not in _USUAL_NAMES and not source.reading.settings.column:
@@ -71,6 +78,8 @@ class Records:
                 cause = f"has no text in the field {quoted('.'.join(path))}"
                 remedy = source.reading.or_give("Correct the record", "column", "NAME")
                 raise InputError(source.where(line), cause, remedy) from None
+            if self.of_articles and is_article(record):
+                text = article_text(text, record)
             if _NO_CHARACTER.search(text):
                 source.complain(partial(source.where, line), "has an escape for no character")
                 text = _NO_CHARACTER.sub(UNREADABLE, text)
@@ -80,6 +89,14 @@ class Records:
                 yield source.block(texts, numbers)
                 texts, numbers, size = [], [], 0
         yield source.block(texts, numbers)
+
+
+def _fields_before_text(start: str) -> Any:
+    """Parse the start of a record that is longer than the head, up to its field `text`."""
+    try:
+        return DECODER.decode(start.partition('"text":')[0] + '"text": ""}')
+    except (ValueError, RecursionError):
+        return None
 
 
 def _path_in(record: Any, source: Source) -> Path:
@@ -129,44 +146,3 @@ def _text_at(value: Any, path: Path, is_words: bool) -> str:
     if value is None or (isinstance(value, str) and not path):
         return value or ""
     raise LookupError
-
-
-def _values(source: Source, is_list: bool) -> Iterator[tuple[int, Any]]:
-    """Each record, with the line on which it begins. No more than a few are held at a time."""
-    pieces, text, place, line = source.texts(), "", 0, 1
-    bracket, has_ended = "[" if is_list else "", False
-    while True:
-        start = gap.end() if (gap := _GAP.match(text, place)) else place
-        line, place = line + text.count("\n", place, start), start
-        if bracket and text.startswith(bracket, place):
-            place, bracket = place + 1, "]" if bracket == "[" else "["
-            continue
-        try:
-            value, end = _DECODER.raw_decode(text, place)
-        except RecursionError:
-            raise limits.too_deep(source.where(line)) from None
-        except json.JSONDecodeError as error:
-            is_cut = error.msg.startswith("Unterminated") or not text[error.pos :].strip()
-            if has_ended and place == len(text) and bracket != "]":
-                return
-            if has_ended or not is_cut:
-                cause = f"is not valid JSON ({'it is cut short' if is_cut else error.msg})"
-                remedy = source.reading.or_give("Correct the record", "format", "text")
-                raise InputError(source.where(line), cause, remedy) from None
-            if len(text) - place > limits.LINE_BYTES:
-                remedy = "Write a record on each line, as JSON Lines"
-                raise limits.too_long(source.where(line), "the record", remedy) from None
-            text, place, has_ended = _extended(text[place:], pieces)
-            continue
-        yield line, value
-        line, place = line + text.count("\n", place, end), end
-
-
-def _extended(rest: str, pieces: Iterator[str]) -> tuple[str, int, bool]:
-    """At least twice as long, so that a long record is not parsed again for every piece."""
-    taken, size = [rest], 0
-    for piece in pieces:
-        taken.append(piece)
-        if (size := size + len(piece)) >= min(len(rest), limits.LINE_BYTES + 1 - len(rest)):
-            return "".join(taken), 0, False
-    return "".join(taken), 0, True

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, takewhile
@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 from morphlm.errors import InputError
 from morphlm.quoting import quoted
 from morphlm.text import limits
-from morphlm.text.blocks import Block
+from morphlm.text.blocks import Block, data_of
 from morphlm.text.formats.columns import TEXT_NAMES, ambiguous, find_column, is_number, plain
 from morphlm.text.source import Source
 
@@ -110,7 +110,8 @@ class Table:
         yield source.block(texts, numbers)
 
     def _rows(self, source: Source) -> Iterator[tuple[int, Row]]:
-        lines = (line for block in source.blocks() for line in block.lines)
+        blocks = _with_short_rows(source, self.separator, lambda: number)
+        lines = (line for block in blocks for line in block.lines)
         reader, number = _reader(lines, self.separator, self.is_quoted, strict=True), 1
         try:
             for row in reader:
@@ -136,6 +137,28 @@ class Table:
             if not self.is_quoted:
                 remedy = source.reading.or_give(remedy, "format", "csv", " if they are quoted")
             raise InputError(source.where(number), cause, remedy)
+
+
+def _with_short_rows(source: Source, separator: str, start: Callable[[], int]) -> Iterator[Block]:
+    """Yield the blocks, but refuse a row that is past a limit before `csv` has gathered it all.
+
+    `start` gives the line on which the row that is being read began.
+    """
+    size = marks = 0  # in the blocks that lie wholly within that row
+    mark, remedy = separator.encode(), "Check that its quotes are paired, or divide it into rows"
+    for block in source.blocks():
+        data = data_of(block.lines)
+        end = data.find(b"\n")  # only a block's first line can be long
+        if size + end > limits.LINE_BYTES:
+            raise limits.too_long(source.where(start()), "the row", remedy)
+        if marks + data.count(mark, 0, end) > limits.ROW_MARKS:
+            cause = f"the row has more than the limit of {limits.ROW_MARKS:,} separators and lines"
+            raise InputError(source.where(start()), cause, remedy)
+        yield block
+        if start() > block.first_line:
+            size = marks = 0
+        else:
+            size, marks = size + len(data), marks + data.count(mark) + len(block.lines)
 
 
 def _reader(lines: Iterable[str], separator: str, is_quoted: bool, strict: bool = False) -> Any:

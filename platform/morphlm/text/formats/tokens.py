@@ -11,7 +11,8 @@ from morphlm.errors import InputError
 from morphlm.text.blocks import Block, Lines, data_of
 
 _TAB, _LF = ord("\t"), ord("\n")
-_NO_SPACE = np.frombuffer(b"SpaceAfter=No", np.uint8)
+_NO_SPACE = b"spaceafter=no"
+_LOWER_CASE = np.uint8(0x20)  # the bit that makes an ASCII letter so
 _BOM = "\ufeff".encode()
 
 
@@ -47,10 +48,16 @@ class Fields:
         return blank
 
     def lack_a_space(self) -> Array:
-        """Whether each row says `SpaceAfter=No`, in whichever field."""
-        places = np.flatnonzero(self._data[: -len(_NO_SPACE)] == _NO_SPACE[0])
-        for offset, byte in enumerate(_NO_SPACE[1:], 1):
-            places = places[self._data[offset:].take(places) == byte]
+        """Whether each row says `SpaceAfter=No`, in whichever field and case.
+
+        `CorrectSpaceAfter=No` does not: it says of a space that it should not be there.
+        """
+        data, rarest = self._data | _LOWER_CASE, _NO_SPACE.index(b"f")
+        places = np.flatnonzero(data[rarest : rarest - len(_NO_SPACE)] == _NO_SPACE[rarest])
+        for offset, byte in enumerate(_NO_SPACE):
+            places = places[data[offset:].take(places) == byte]
+        for offset in (-1, len(_NO_SPACE)):  # the block's last byte, at -1, is a line end
+            places = places[data[places + offset] - np.uint8(ord("a")) >= 26]
         found = np.zeros(len(self.counts), bool)
         found[np.searchsorted(self._starts, places, "right") - 1] = True
         return found

@@ -1,6 +1,5 @@
 """VRT, as the Language Bank of Finland has it: a token or a tag on each line."""
 
-import html
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from morphlm.errors import InputError
 from morphlm.quoting import quoted
 from morphlm.text.blocks import Block, Lines, text_of
 from morphlm.text.formats.columns import ambiguous, find_column
+from morphlm.text.formats.entities import unescaped
 from morphlm.text.formats.tokens import Fields, flags
 from morphlm.text.notices import Notice
 from morphlm.text.source import LINE_END, Boundary, Source
@@ -22,7 +22,11 @@ _STRUCTURES = "sentence|s|paragraph|p|text|doc"
 _NAMES = re.compile(r"(?im)^\s*<!--\s*(?:#vrt )?positional[- ]attributes:(.*?)-->")
 _ONLY_A_TAG = re.compile(r"""<[/!?]?[\w-](?:[^<>"]|"[^"]*")*+>\s*""")
 _OPENING = re.compile(rf"(?i)<(?:{_STRUCTURES})[ >]")
-_ENTITY = re.compile(r"&(?:[A-Za-z]{2,8}|#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6});")
+_SENTENCE = re.compile(r"(?im)^\s*<(sentence|s)[ >]")
+_GLUE = r"^<g(?:lue)? ?/?>(?:</g(?:lue)?>)?$"
+_LETTER = r"[^\W\d_]"
+_LAST_WORD = re.compile(rf"""[.!?…。！？](?<={_LETTER}.)[.!?]*+["”»]? *(?:\t|$)""")
+_NEXT_WORD = re.compile(rf" (?:(?<={_LETTER} )|(?<={_LETTER}, ))({_LETTER}+)\b")
 _WORD_FIELDS = ("word", "form", "token")
 
 
@@ -38,7 +42,21 @@ def is_vrt(head: str) -> bool:
         return False
     rest = [line for line in lines[first:] if not _ONLY_A_TAG.fullmatch(line.lstrip())]
     tokens = sum(line[0] not in "< \t" and ("\t" in line or " " not in line) for line in rest)
-    return tokens > 0.8 * len(rest)
+    if tokens <= 0.8 * len(rest):
+        return False
+    return not _are_sentences(rest, least_signs=2 if _SENTENCE.search(head) else 1)
+
+
+def _are_sentences(lines: list[str], least_signs: int) -> bool:
+    """Tell running text from tokens, as where a speaker's name and a tab come before it."""
+    sample = lines[:: len(lines) // 30 + 1]
+    return 3 * sum(_signs_of_a_sentence(line) >= least_signs for line in sample) > len(sample)
+
+
+def _signs_of_a_sentence(line: str) -> int:
+    """Count a full stop after a word, and two words in a row. `N Nom Sg` has neither."""
+    words = _NEXT_WORD.findall(line.lower() if line.isupper() else line)
+    return bool(_LAST_WORD.search(line)) + any(word == word.lower() for word in words)
 
 
 def _is_opening(line: str) -> bool:
@@ -58,7 +76,7 @@ class Vrt:
         names, wanted = _names_in(head) or (), source.reading.settings.column
         rows = [line.split("\t") for line in head.split("\n", 300)[:300] if _is_token(line)]
         width = len(names) or max(map(len, rows), default=1)
-        if len(rows) > 200 and not re.search(r"(?im)^\s*<(sentence|s)[ >]", head):
+        if len(rows) > 200 and not _SENTENCE.search(head):
             option = source.reading.option("split_sentences")
             message = f"has no <sentence> or <s>, so a paragraph or a text is one. See {option}"
             source.reading.tell(Notice(source.name, message, is_warning=True))
@@ -69,6 +87,13 @@ class Vrt:
         if width == 1 and 2 * sum(row[0].strip().count(" ") > 1 for row in rows) > len(rows):
             remedy = source.reading.or_give("Put tabs between its fields", "format", "text")
             raise InputError(source.name, "has no tabs, and several words on a line", remedy)
+        is_chosen = bool(source.reading.settings.format)
+        if width > 1 and not is_chosen and _are_sentences(list(map("\t".join, rows)), 1):
+            message = (
+                "seems to have sentences on its lines, and only each line's first field is read. "
+                f"{source.reading.option('format', 'text')} reads all"
+            )
+            source.reading.tell(Notice(source.name, message, is_warning=True))
         return cls(names, 0, width)
 
     @property
@@ -115,12 +140,13 @@ class Vrt:
         )
         breaks = rows[is_break]
         sentence = np.searchsorted(breaks, tokens)
-        is_glued = fields.lack_a_space()
-        is_glued[rows[_match(lines, "^<g ?/>$") & (rows > 0)] - 1] = True
+        is_glued = fields.lack_a_space()[tokens]
+        tokens_before = np.searchsorted(tokens, rows[_match(lines, _GLUE)])
+        is_glued[tokens_before[tokens_before > 0] - 1] = True
         words, begins = fields.column(self.word, tokens), np.diff(sentence, prepend=-1) != 0
-        block = fields.sentences(tokens, words, begins, is_glued[tokens])
+        block = fields.sentences(tokens, words, begins, is_glued)
         if "&" in (text := text_of(block.lines)):
-            block = replace(block, lines=Lines(f"{_ENTITY.sub(_character, text)}\n".encode()))
+            block = replace(block, lines=Lines(f"{unescaped(text)}\n".encode()))
         return block, bool(len(tokens) and sentence[-1] == len(breaks))
 
     def _check_names(self, fields: Fields, rows: np.ndarray, lines: pa.Array) -> None:
@@ -144,10 +170,3 @@ def _is_token(line: str) -> bool:
 
 def _match(lines: pa.Array, pattern: str) -> np.ndarray:
     return flags(pc.match_substring_regex(lines, pattern, ignore_case=True))
-
-
-def _character(entity: re.Match[str]) -> str:
-    found = html.unescape(entity[0])
-    if found.endswith(";") and len(found) > 1:  # no entity, though it may begin like one
-        return entity[0]
-    return " " if found in ("\n", "\r") else found
