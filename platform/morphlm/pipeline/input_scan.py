@@ -20,6 +20,7 @@ from morphlm.text.reading import Reading
 _MEMBERS_TRIED = 20  # of each archive
 _FILES_TRIED = 200  # of the rest, only the format is found out
 _TRIED_BYTES = 1 << 16
+_DETECTION = 2  # raise it when the same bytes get another format or notice. Fingerprints are kept
 
 
 def scan_files(
@@ -73,7 +74,8 @@ def scan_files(
 
 def _digest(reading: Reading) -> str:
     """Hash all that decides, beside a file's name and bytes, what is detected in it."""
-    parts = [REVISIONS["sentences"], reading.prefix, reading.settings.model_dump(mode="json")]
+    settings = reading.settings.model_dump(mode="json")
+    parts = [REVISIONS["sentences"], _DETECTION, reading.prefix, settings]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
