@@ -122,9 +122,18 @@ def test_sentences_between_tags_are_not_taken_for_tokens(tmp_path, lines):
     assert "--format" in said[0].message
 
 
+def test_a_column_of_sentences_between_tags_gives_one_for_each_line(tmp_path):
+    text = '<text id="7">\nLiisa\tTuletko huomenna?\nPekka\tEn ehdi.\n</text>'
+    assert read(tmp_path / "a.txt", text, column="2") == ["Tuletko huomenna?", "En ehdi."]
+
+
 @pytest.mark.parametrize("name", ["a.txt", "a.vrt"])
-def test_vrt_that_may_hold_sentences_gets_a_warning_unless_its_field_is_named(tmp_path, name):
-    text = "<s>\nA\ttuletko huomenna\nB\ten ehdi\n</s>"
+@pytest.mark.parametrize(
+    "text",
+    ["<s>\nA\ttuletko huomenna\nB\ten ehdi\n</s>", "<p>\nA\tGuten Tag\nB\t明天见\n</p>"],
+    ids=["words in a row", "no sentence tags"],
+)
+def test_doubtful_vrt_gets_a_warning_unless_its_field_is_named(tmp_path, name, text):
     read(tmp_path / name, text, said=(said := []))
     assert "only each line's first field is read. --format text" in said[0].message
     read(tmp_path / name, text, said=(said := []), column="1")
@@ -132,6 +141,6 @@ def test_vrt_that_may_hold_sentences_gets_a_warning_unless_its_field_is_named(tm
 
 
 def test_tokens_with_spaces_in_their_analyses_stay_vrt(tmp_path):
-    text = "<doc>\nTalo\ttalo\tN Nom Sg\non\tolla\tV Prs Sg3\n.\t.\tPunct\n</doc>"
+    text = "<s>\nTalo\ttalo\tN Nom Sg\non\tolla\tV Prs Sg3\n.\t.\tPunct\n</s>"
     assert read(tmp_path / "a.txt", text, said=(said := [])) == ["Talo on ."]
     assert not any(notice.is_warning for notice in said)

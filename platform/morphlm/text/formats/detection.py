@@ -95,4 +95,6 @@ def _choose(head: str, suffix: str, source: Source) -> str:
     if by_name := next((x for x, reader in _READERS.items() if suffix in reader.suffixes), None):
         return by_name
     wanted = source.reading.settings.column
+    if wanted and is_vrt(head, or_sentences=True):
+        return "vrt"
     return "csv" if wanted and has_column(head, wanted) else "text"

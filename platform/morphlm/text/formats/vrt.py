@@ -30,7 +30,8 @@ _NEXT_WORD = re.compile(rf" (?:(?<={_LETTER} )|(?<={_LETTER}, ))({_LETTER}+)\b")
 _WORD_FIELDS = ("word", "form", "token")
 
 
-def is_vrt(head: str) -> bool:
+def is_vrt(head: str, *, or_sentences: bool = False) -> bool:
+    """With `or_sentences`, its lines may have a sentence in the place of a token."""
     lines = [line for line in head.split("\n", 300)[:300] if line.strip()]
     if any(map(_NAMES.match, lines)):
         return True
@@ -44,10 +45,10 @@ def is_vrt(head: str) -> bool:
     tokens = sum(line[0] not in "< \t" and ("\t" in line or " " not in line) for line in rest)
     if tokens <= 0.8 * len(rest):
         return False
-    return not _are_sentences(rest, least_signs=2 if _SENTENCE.search(head) else 1)
+    return or_sentences or not _are_sentences(rest, 2 if _SENTENCE.search(head) else 1)
 
 
-def _are_sentences(lines: list[str], least_signs: int) -> bool:
+def _are_sentences(lines: list[str], least_signs: int = 1) -> bool:
     """Tell running text from tokens, as where a speaker's name and a tab come before it."""
     sample = lines[:: len(lines) // 30 + 1]
     return 3 * sum(_signs_of_a_sentence(line) >= least_signs for line in sample) > len(sample)
@@ -70,28 +71,36 @@ class Vrt:
     """Of the fields, if the file gives them."""
     word: int
     fields: int
+    by_line: bool = False
+    """Whether the field that the user named holds a whole sentence on each line."""
 
     @classmethod
     def of(cls, head: str, source: Source) -> Self:
         names, wanted = _names_in(head) or (), source.reading.settings.column
         rows = [line.split("\t") for line in head.split("\n", 300)[:300] if _is_token(line)]
         width = len(names) or max(map(len, rows), default=1)
-        if len(rows) > 200 and not _SENTENCE.search(head):
-            option = source.reading.option("split_sentences")
-            message = f"has no <sentence> or <s>, so a paragraph or a text is one. See {option}"
+        word = find_column(names, width, source, _WORD_FIELDS) if wanted or names else 0
+        has_sentence_tags = bool(_SENTENCE.search(head))
+        cells = [row[word] for row in rows if len(row) > word]
+        if wanted and not has_sentence_tags and _are_sentences(cells):
+            return cls(names, word, width, by_line=True)
+        if len(rows) > 200 and not has_sentence_tags:
+            flag = source.reading.option("split_sentences")
+            message = f"has no <sentence> or <s>, so a paragraph or a text is one. See {flag}"
             source.reading.tell(Notice(source.name, message, is_warning=True))
         if wanted or names:
-            return cls(names, find_column(names, width, source, _WORD_FIELDS), width)
+            return cls(names, word, width)
         if width > 1 and all(row[0].strip().isdecimal() for row in rows[:50]) and len(rows) > 2:
             raise ambiguous(source, "names no fields, and its first holds numbers", rows[0])
         if width == 1 and 2 * sum(row[0].strip().count(" ") > 1 for row in rows) > len(rows):
             remedy = source.reading.or_give("Put tabs between its fields", "format", "text")
             raise InputError(source.name, "has no tabs, and several words on a line", remedy)
-        is_chosen = bool(source.reading.settings.format)
-        if width > 1 and not is_chosen and _are_sentences(list(map("\t".join, rows)), 1):
+        is_doubtful = not has_sentence_tags or _are_sentences(list(map("\t".join, rows)))
+        if width > 1 and is_doubtful and not source.reading.settings.format:
+            option = source.reading.option
             message = (
-                "seems to have sentences on its lines, and only each line's first field is read. "
-                f"{source.reading.option('format', 'text')} reads all"
+                "may not be VRT, and only each line's first field is read. "
+                f"{option('format', 'text')} reads all, and {option('column', 'N')} chooses one"
             )
             source.reading.tell(Notice(source.name, message, is_warning=True))
         return cls(names, 0, width)
@@ -143,8 +152,8 @@ class Vrt:
         is_glued = fields.lack_a_space()[tokens]
         tokens_before = np.searchsorted(tokens, rows[_match(lines, _GLUE)])
         is_glued[tokens_before[tokens_before > 0] - 1] = True
-        words, begins = fields.column(self.word, tokens), np.diff(sentence, prepend=-1) != 0
-        block = fields.sentences(tokens, words, begins, is_glued)
+        begins = (np.diff(sentence, prepend=-1) != 0) | self.by_line
+        block = fields.sentences(tokens, fields.column(self.word, tokens), begins, is_glued)
         if "&" in (text := text_of(block.lines)):
             block = replace(block, lines=Lines(f"{unescaped(text)}\n".encode()))
         return block, bool(len(tokens) and sentence[-1] == len(breaks))
