@@ -5,7 +5,9 @@ without it. It is part of a model stage's name unless its type is wrapped in `Op
 """
 
 import codecs
+import json
 import os
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
@@ -22,6 +24,8 @@ from pydantic import (
     WrapValidator,
     model_validator,
 )
+
+from morphlm.languages import canonical
 
 ModelName = Literal["transformer_xl", "bert", "lstm"]
 MarkingName = Literal["+m+", "+m", "m+", "<w>"]
@@ -43,6 +47,7 @@ MODEL_NAMES: tuple[ModelName, ...] = get_args(ModelName)
 MARKING_NAMES: tuple[MarkingName, ...] = get_args(MarkingName)
 BUDGETS = ("steps", "epochs", "minutes")
 _STEPS = 1000
+SPLITTING_LANGUAGE = "fi"  # where none is named
 
 OPERATIONAL = "operational"
 _T = TypeVar("_T")
@@ -90,6 +95,11 @@ def _as_encoding(name: str) -> str:
     raise ValueError("it should be an encoding that extends ASCII, such as iso-8859-15 or cp850")
 
 
+def _as_splitting_language(tag: str) -> str:
+    """Keep a bare code as it is written, known or not, since stages are named by it."""
+    return tag if re.fullmatch("[a-z]{2,3}", tag) else canonical(tag)
+
+
 def _auto_or_bool(value: Any, validate: Callable[[Any], Any]) -> Any:
     try:
         return validate(value)
@@ -123,7 +133,7 @@ class InputSettings(Settings):
     skip_bad_lines: bool = False
     split_sentences: bool = False
     wrapped: bool | None = None
-    language: Annotated[str, Field(pattern="^[a-z]{2,3}$")] = "fi"
+    language: Annotated[str, AfterValidator(_as_splitting_language)] | None = None
     drop_duplicates: bool = False
     drop_digits: bool = False
     max_expansion: Operational[PositiveInt] = 250
@@ -135,12 +145,31 @@ class InputSettings(Settings):
         return self
 
 
-class NormalizeSettings(Settings):
+class NormalizeSteps(Settings):
     nfc: bool = True
     lowercase: bool = True
     remove_invisible: bool = True
     unify_punctuation: bool = True
     remove_punctuation: bool = True
+
+
+class NormalizeSettings(NormalizeSteps):
+    language: Annotated[str, AfterValidator(canonical)] | None = None
+    joiners_in_words: bool = False
+    """Invisible characters that are not removed split no word. Any language implies it."""
+
+    def stored(self) -> dict[str, Any]:
+        """Return the steps, and any other key that has left its default."""
+        steps = self.model_dump(include=set(NormalizeSteps.model_fields))
+        return steps | self.model_dump(exclude_defaults=True)
+
+    def differences(self, other: Self) -> list[str]:
+        """Return the arguments that would turn the other settings into these."""
+        return [
+            f"normalize.{key}={value if isinstance(value, str) else json.dumps(value)}"
+            for key, value in self
+            if value != getattr(other, key)
+        ]
 
 
 class SubwordSettings(Settings):

@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import morphlm
 from morphlm.models.hf_tokenizer import save_tokenizer
-from morphlm.settings import NormalizeSettings
+from morphlm.settings import NormalizeSettings, NormalizeSteps
 from morphlm.subwords.markings import MARKINGS
 from morphlm.subwords.tokenizer import Tokenizer
 from morphlm.text.normalization import Normalizer
@@ -65,7 +65,7 @@ def both_sides(folder, lexicon, marking, steps):
 @pytest.mark.parametrize("marking", MARKINGS)
 @pytest.mark.parametrize("is_raw", [False, True])
 def test_the_tokenizer_gives_our_ids_and_decodes_them(tmp_path, lexicon, marking, is_raw):
-    steps = NormalizeSettings(**dict.fromkeys(NormalizeSettings.model_fields, not is_raw))
+    steps = NormalizeSettings(**dict.fromkeys(NormalizeSteps.model_fields, not is_raw))
     check = both_sides(tmp_path, lexicon, marking, steps)
     for line in [*LINES, *(SAMPLE / "test.txt").read_text("utf-8").splitlines()]:
         check(line)

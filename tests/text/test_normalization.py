@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from morphlm.settings import NormalizeSettings
+from morphlm.settings import NormalizeSettings, NormalizeSteps
 from morphlm.text.normalization import Normalizer
 from morphlm.text.split import in_validation
 
@@ -50,7 +50,7 @@ def test_normalising_twice_changes_nothing(text):
 
 
 @given(
-    st.builds(NormalizeSettings, **dict.fromkeys(NormalizeSettings.model_fields, st.booleans())),
+    st.builds(NormalizeSettings, **dict.fromkeys(NormalizeSteps.model_fields, st.booleans())),
     st.lists(
         st.text()
         | st.lists(st.sampled_from([*"aİΣ1.-’ \t\u0308\u00ad\u3164", "<s>", "<UNK>"])).map("".join)

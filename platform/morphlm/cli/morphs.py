@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from morphlm import console, storage
-from morphlm.cli.reading import OF_BYTES, reads_sentences
+from morphlm.cli.reading import OF_BYTES, OF_LANGUAGE, reads_sentences
 from morphlm.cli.streams import (
     MarkedInput,
     Skip,
@@ -56,7 +56,7 @@ def learn_morphs(
     input: InputSettings,
 ) -> None:
     """Learn a lexicon from text or from word counts."""
-    of_text = input.model_dump(exclude_defaults=True).keys() - OF_BYTES.keys()
+    of_text = input.model_dump(exclude_defaults=True).keys() - {*OF_BYTES, *OF_LANGUAGE}
     if counts is not None and (sources or marking or of_text):
         remedy = "Leave out FILE, --marking and the options for formats and sentences"
         raise InputError("--counts", "takes the place of text", remedy)
@@ -80,7 +80,8 @@ def learn_morphs(
     from morphlm.text.normalization import Normalizer, save_settings
 
     check_output(output)
-    reading, normalizer = Reading(input, FLAGS), Normalizer(normalize_settings(skip))
+    reading = Reading(input, FLAGS)
+    normalizer = Normalizer(normalize_settings(skip, input.language))
     with console.progress("count words") as update:
         if counts is None:
             own = {storage.absolute(storage.join(output, name)) for name in FILES}

@@ -3,13 +3,16 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
 
+from morphlm import console, storage
 from morphlm.errors import InputError
-from morphlm.settings import InputFormat, InputSettings
+from morphlm.languages import canonical
+from morphlm.settings import InputFormat, InputSettings, NormalizeSettings
 
 Command = Callable[..., None]
 
@@ -27,10 +30,12 @@ _OF_FORMATS = {
     "format": _option(InputFormat | None, "Default: by content and name."),
     "column": _option(str | None, "The text's column, field or element.", metavar="NAME"),
 }
+OF_LANGUAGE = {
+    "language": _option(str | None, "The text's language, such as tr or uz-Cyrl.", metavar="CODE")
+}
 _OF_SENTENCES = {
     "split_sentences": _option(bool, "Split paragraphs into sentences.", "--split-sentences"),
     "wrapped": _option(bool | None, "Whether they are hard-wrapped. Default: by their look."),
-    "language": _option(str, "For the splitting's abbreviations.", metavar="CODE"),
     "drop_duplicates": _option(bool, "Keep the first of equal sentences.", "--drop-duplicates"),
     "drop_digits": _option(bool, "Drop sentences that have a digit.", "--drop-digits"),
 }
@@ -59,6 +64,9 @@ def _with(options: dict[str, Any]) -> Callable[[Command], Command]:
 
 
 def _settings(values: dict[str, Any]) -> InputSettings:
+    if (tag := values.get("language")) is not None:
+        with suppress(ValueError):  # an unknown code can still be one to split sentences by
+            values = values | {"language": canonical(tag)}
     try:
         return InputSettings(**values)
     except ValidationError as error:
@@ -70,6 +78,20 @@ def _settings(values: dict[str, Any]) -> InputSettings:
         raise InputError(f"{flag} {problem['input']}", cause, "Correct the value") from None
 
 
+def in_stored_language(
+    input: InputSettings, stored: NormalizeSettings, folder: str
+) -> InputSettings:
+    """Default `--language` to a lexicon's or model's own, and warn if it names another."""
+    if input.language and input.language != stored.language:
+        made = f"for the language {stored.language}" if stored.language else "with no language"
+        console.warn(
+            f"{storage.redacted(folder)} was made {made}, and --language {input.language} does "
+            "not change how it normalises. For that, make it again with this language"
+        )
+    return input.model_copy(update={"language": input.language or stored.language})
+
+
 reads_lines = _with(_OF_FORMATS | OF_BYTES)
 """For a command that prints one line for each that it reads."""
-reads_sentences = _with(_OF_FORMATS | OF_BYTES | _OF_SENTENCES)
+normalizes_lines = _with(_OF_FORMATS | OF_BYTES | OF_LANGUAGE)
+reads_sentences = _with(_OF_FORMATS | OF_BYTES | OF_LANGUAGE | _OF_SENTENCES)

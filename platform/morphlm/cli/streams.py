@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from morphlm import console
-from morphlm.settings import InputMarking, InputSettings, NormalizeSettings
+from morphlm.languages import canonical
+from morphlm.settings import InputMarking, InputSettings, NormalizeSettings, NormalizeSteps
 from morphlm.text.notices import Notice
 from morphlm.text.reading import FLAGS, Reading
 
 if TYPE_CHECKING:
     from morphlm.text.blocks import Block
     from morphlm.text.documents import Document
+    from morphlm.text.language_check import LanguageCheck
     from morphlm.text.normalization import Normalizer
 
 File = Annotated[
@@ -29,14 +31,23 @@ Sources = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with the counts.")]
-Step = StrEnum("Step", list(NormalizeSettings.model_fields))  # type: ignore[misc]
+Step = StrEnum("Step", list(NormalizeSteps.model_fields))  # type: ignore[misc]
 Skip = Annotated[
     list[Step] | None, typer.Option(help="A normalisation step to turn off. Repeatable.")
 ]
 
 
-def normalize_settings(skip: list[Step] | None) -> NormalizeSettings:
-    return NormalizeSettings(**{step.value: False for step in skip or ()})
+def normalize_settings(skip: list[Step] | None, language: str | None = None) -> NormalizeSettings:
+    try:
+        language = language and canonical(language)
+    except ValueError:
+        console.warn(
+            f"--language {language} is no known language's code, so it changes no spelling"
+        )
+        language = None
+    off = {step.value: False for step in skip or ()}
+    joiners_in_words = "remove_invisible" in off and not language  # a language says that already
+    return NormalizeSettings(**off, language=language, joiners_in_words=joiners_in_words)
 
 
 def find_sources(sources: list[str] | None, reading: Reading) -> list[str]:
@@ -63,21 +74,37 @@ def read_documents(
 
 
 def read_lines(
-    file: str | None, input: InputSettings, marking: str | None, option: str = "--marking"
+    file: str | None,
+    input: InputSettings,
+    marking: str | None,
+    option: str = "--marking",
+    check: "LanguageCheck | None" = None,
 ) -> Iterator[Sequence[str]]:
     """For a command that answers each line."""
     reading = Reading(input, FLAGS, line_by_line=True)
     for _, blocks in read_documents([file or "-"], reading, marking, option):
-        yield from (block.lines for block in blocks)
+        for block in blocks:
+            if check:
+                check(block)
+            yield block.lines
 
 
 def read_sentences(
-    files: Iterable[str], reading: Reading, marking: str | None, normalizer: "Normalizer"
+    files: Iterable[str],
+    reading: Reading,
+    marking: str | None,
+    normalizer: "Normalizer",
+    folder: str | None = None,
 ) -> Iterator[Any]:
-    """Arrow arrays of the normalised sentences that are kept. It ends by saying what was not."""
+    """Arrow arrays of the normalised sentences that are kept. It ends by saying what was not.
+
+    `folder` is the model whose normaliser it is, if any.
+    """
+    from morphlm.text.language_check import LanguageCheck
     from morphlm.text.selection import Selection, describe_drops
 
-    select = Selection(normalizer, reading.settings, drops_duplicates=True)
+    check = LanguageCheck(normalizer.settings, folder=folder)
+    select = Selection(normalizer, reading.settings, drops_duplicates=True, check=check)
     for _, blocks in read_documents(files, reading, marking):
         yield from map(select, blocks)
     if drops := describe_drops(select.totals):

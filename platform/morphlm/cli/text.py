@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from morphlm import console
-from morphlm.cli.reading import reads_lines, reads_sentences
+from morphlm.cli.reading import in_stored_language, normalizes_lines, reads_lines, reads_sentences
 from morphlm.cli.streams import (
     MARKED_INPUT_HELP,
     File,
@@ -30,12 +30,13 @@ def normalize(
     """Print one normalised sentence per line."""
     from morphlm.text.normalization import Normalizer
 
-    reading, normalizer = Reading(input, FLAGS), Normalizer(normalize_settings(skip))
+    reading = Reading(input, FLAGS)
+    normalizer = Normalizer(normalize_settings(skip, input.language))
     for sentences in read_sentences(find_sources(sources, reading), reading, marking, normalizer):
         write_strings(sentences)
 
 
-@reads_lines
+@normalizes_lines
 def segment(
     folder: Annotated[
         str,
@@ -58,20 +59,24 @@ def segment(
     from morphlm.subwords.learning.given import open_lexicon
     from morphlm.subwords.marked_text import Marker
     from morphlm.subwords.markings import MARKINGS
+    from morphlm.text.language_check import LanguageCheck
     from morphlm.text.normalization import Normalizer, load_settings
 
     lexicon, is_ours = open_lexicon(folder), storage.is_folder(folder)
     if marking is None:
         is_model = is_ours and storage.exists(storage.join(folder, description.FILE))
         marking = description.Description.load(folder).marking if is_model else "+m+"
-    normalizer = Normalizer(load_settings(folder) if is_ours else normalize_settings(None))
+    steps = load_settings(folder) if is_ours else normalize_settings(None, input.language)
+    if is_ours:
+        input = in_stored_language(input, steps, folder)
     if normalize and not is_ours and lexicon.characters != lexicon.characters.lower():
         console.warn("the lexicon has capitals, which normalising removes; see --no-normalize")
     marker = Marker(lexicon, MARKINGS[marking])
-    mark = marker.after(normalizer) if normalize else marker.verbatim
+    mark = marker.after(Normalizer(steps)) if normalize else marker.verbatim
     # Without normalising, the text is taken as it is, so that `join` can restore any of it.
     given = input_marking or (None if normalize else "none")
-    for lines in read_lines(file, input, given, "--input-marking"):
+    check = LanguageCheck(steps, folder=folder if is_ours else None) if normalize else None
+    for lines in read_lines(file, input, given, "--input-marking", check):
         write_strings(mark(lines))
 
 

@@ -210,8 +210,11 @@ def _lexicon(recipe: Recipe, corpus: Stage) -> tuple[InputFile | None, Stage]:
         console.note(f"not used with lexicon=: {', '.join(f'subwords.{key}' for key in unused)}")
     given = InputFile.of(check_lexicon(recipe.lexicon))
     if storage.is_folder(recipe.lexicon) and load_settings(recipe.lexicon) != recipe.normalize:
-        name = storage.redacted(recipe.lexicon)
-        console.warn(f"{name} was learned with other normalisation steps than this recipe's")
+        name, its = storage.redacted(recipe.lexicon), load_settings(recipe.lexicon)
+        keys = ", ".join(its.differences(recipe.normalize))
+        console.warn(
+            f"{name} was learned with other normalisation steps than this recipe's: {keys}"
+        )
     inputs["lexicon"] = given.fingerprint
     # A given lexicon gains the corpus's characters. A model's cannot: that would move its ids.
     return given, Stage(corpus.output, "lexicons", "model" if recipe.init else "given", {}, inputs)

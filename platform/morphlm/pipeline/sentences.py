@@ -14,7 +14,7 @@ from morphlm.pipeline import word_counts
 from morphlm.pipeline.buckets import buckets_for
 from morphlm.pipeline.duplicates import Sieve
 from morphlm.pipeline.tasks import run_each
-from morphlm.pipeline.texts import Text, as_words, reading_of
+from morphlm.pipeline.texts import Text, as_words, language_check, reading_of
 from morphlm.settings import Recipe
 from morphlm.tables import write_table
 from morphlm.text.counts import count_words
@@ -131,7 +131,8 @@ class _Reader:
         self, spans: list[Span], notices: list[Notice]
     ) -> Iterator[tuple[pa.Array, dict[str, int]]]:
         reading, size = reading_of(self.recipe, self.key, notices.append), self.recipe.block_bytes
-        select = Selection(_normalizer(self.recipe.normalize), reading.settings)
+        check = language_check(self.recipe, reading)
+        select = Selection(_normalizer(self.recipe.normalize), reading.settings, check=check)
         waiting, waiting_bytes = [], 0
         for span in spans:
             texts = span.read(reading, min(size, BLOCK_BYTES))

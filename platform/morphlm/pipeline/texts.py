@@ -4,25 +4,27 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from morphlm import storage
+from morphlm import console, storage
 from morphlm.errors import InputError
+from morphlm.languages import code_of
 from morphlm.pipeline.input_cache import InputCache
 from morphlm.pipeline.input_scan import scan_files
 from morphlm.pipeline.naming import not_at_default
 from morphlm.pipeline.stages import InputFile, Stage
-from morphlm.settings import Recipe
+from morphlm.settings import SPLITTING_LANGUAGE, InputSettings, Recipe
 from morphlm.subwords.marked_input import unmarked
 from morphlm.text.blocks import Block
 from morphlm.text.documents import read_text
 from morphlm.text.files import list_files
 from morphlm.text.formats.plain import Plain
+from morphlm.text.language_check import LanguageCheck
 from morphlm.text.normalization import Normalizer
 from morphlm.text.notices import Notice, Notices
 from morphlm.text.reading import Reading
 
 
 def reading_of(recipe: Recipe, key: str, tell: Callable[[Notice], None]) -> Reading:
-    return Reading(getattr(recipe, f"{key}_input"), f"{key}_input", tell)
+    return Reading(_input_of(recipe, key), f"{key}_input", tell)
 
 
 def as_words(texts: Iterable[Iterator[Block]], recipe: Recipe, key: str) -> Iterator[Block]:
@@ -34,8 +36,11 @@ def as_words(texts: Iterable[Iterator[Block]], recipe: Recipe, key: str) -> Iter
 def settings_of(recipe: Recipe, key: str) -> dict[str, Any]:
     """Those that determine a text's sentences."""
     split_by = {"data_seed", "validation_fraction"} if key == "corpus" else set()
-    always = recipe.model_dump(include={"normalize", f"{key}_marking", *split_by})
-    return always | not_at_default(getattr(recipe, f"{key}_input"), f"{key}_input.")
+    always = recipe.model_dump(include={f"{key}_marking", *split_by})
+    of_input = not_at_default(_input_of(recipe, key), f"{key}_input.")
+    if of_input[f"{key}_input.language"] == SPLITTING_LANGUAGE:  # as when it was the default
+        del of_input[f"{key}_input.language"]
+    return always | {"normalize": recipe.normalize.stored()} | of_input
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Text:
 
     @classmethod
     def of(cls, recipe: Recipe, output: str, key: str) -> Self:
+        _compare_languages(recipe, key)
         reading = reading_of(recipe, key, tell := Notices())
         listed = list_files(getattr(recipe, key), outside=output, tell=tell)
         # As the tasks will name them.
@@ -81,10 +87,39 @@ def with_sizes(reading: Reading, files: list[InputFile]) -> Reading:
     return replace(reading, open=lambda location: storage.reading(location, sizes[location]))
 
 
+def language_check(recipe: Recipe, reading: Reading) -> LanguageCheck:
+    return LanguageCheck(recipe.normalize, "normalize.language=", recipe.init, reading.tell)
+
+
+def _input_of(recipe: Recipe, key: str) -> InputSettings:
+    """Return how a text is read, with the language of its splitting filled in."""
+    given: InputSettings = getattr(recipe, f"{key}_input")
+    language = given.language or recipe.normalize.language or SPLITTING_LANGUAGE
+    return given.model_copy(update={"language": language})
+
+
+def _compare_languages(recipe: Recipe, key: str) -> None:
+    """Say so if a text is split as one language, and not normalised as that one."""
+    given, language = getattr(recipe, f"{key}_input"), recipe.normalize.language
+    if not given.language or code_of(given.language) == code_of(language or SPLITTING_LANGUAGE):
+        return
+    setting = f"{key}_input.language={given.language}"
+    if not language:
+        console.note(f"{setting} only splits sentences; normalize.language sets the spelling too")
+    elif given.split_sentences:
+        console.warn(
+            f"{setting} splits the sentences, although normalize.language is {language}. "
+            f"Give {key}_input.language=null to have it follow"
+        )
+
+
 def _check_words(files: list[InputFile], recipe: Recipe, key: str, reading: Reading) -> None:
     normalize, reading = Normalizer(recipe.normalize), with_sizes(reading, files)
     texts = (text for file in files for text in read_text(file.location, reading))
-    blocks = as_words(texts, recipe, key)
-    if not any(any(map(normalize, block.lines)) for block in blocks):
-        where = ", ".join(map(storage.redacted, getattr(recipe, key)))
-        raise InputError(where, "is empty: it has no words", f"Set {key} to some text")
+    check = language_check(recipe, reading)
+    for block in as_words(texts, recipe, key):
+        check(block)
+        if any(map(normalize, block.lines)):
+            return
+    where = ", ".join(map(storage.redacted, getattr(recipe, key)))
+    raise InputError(where, "is empty: it has no words", f"Set {key} to some text")

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,24 +11,24 @@ import regex
 
 from morphlm import storage
 from morphlm.arrays import as_strings, bytes_of, concatenated
-from morphlm.settings import NormalizeSettings
+from morphlm.settings import NormalizeSettings, NormalizeSteps
+from morphlm.text.spelling import Substitution, spelling_of
 from morphlm.text.words import WordMemo, spaced
 
 FILE = "normalization.json"
-FORMAT = 1
+FORMAT = 2  # 1 has only the steps, and is still written where they say it all
 UNKNOWN_WORD = "<unk>"
 
 _SENTENCE_TAGS = re.compile(r"(?:</?s>\s*)+")
-_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 PLAIN_PUNCTUATION = {"’": "'", **dict.fromkeys("\u2010\u2011\ufe63\uff0d", "-")}
-WORD_CHARACTER = r"\p{L}\p{M}\p{N}§%€$°"
-_RUN = f"[{WORD_CHARACTER}]+"
-_WORD = regex.compile(rf"<[uU][nN][kK]>|{_RUN}(?:(?:[-:'&]|(?<=\d)[.,](?=\d)){_RUN})*")
+_WORD = r"<[uU][nN][kK]>|{run}(?:(?:[-:'&]|(?<=\d)[.,](?=\d)){run})*"
 
 
 def save_settings(folder: str, settings: NormalizeSettings) -> None:
     """A lexicon or a model keeps the steps that its corpus went through, to repeat them."""
-    storage.write_json(storage.join(folder, FILE), {"format": FORMAT, "steps": dict(settings)})
+    stored = settings.stored()
+    format = 1 if stored.keys() == NormalizeSteps.model_fields.keys() else FORMAT
+    storage.write_json(storage.join(folder, FILE), {"format": format, "steps": stored})
 
 
 def load_settings(folder: str) -> NormalizeSettings:
@@ -48,9 +49,16 @@ def without_sentence_tags(line: str) -> str:
     return line if len(parts) == 1 else " ".join(filter(None, map(str.strip, parts)))
 
 
+def _substituting(substitutions: list[Substitution]) -> list[Callable[[str], str]]:
+    return [partial(regex.compile(pattern, regex.V1).sub, text) for pattern, text in substitutions]
+
+
 class Normalizer:
     def __init__(self, settings: NormalizeSettings) -> None:
-        self.settings = settings
+        self.settings, spelling = settings, spelling_of(settings)
+        self._invisible = regex.compile(spelling.invisible, regex.V1)
+        self._early, self._late = _substituting(spelling.early), _substituting(spelling.late)
+        self._word = regex.compile(_WORD.format(run=f"[{spelling.word_characters}]+"))
         self._memo = WordMemo(lambda pieces: spaced(self.pieces(pieces)))
 
     def __call__(self, line: str) -> str:
@@ -76,7 +84,11 @@ class Normalizer:
     def _characters(self, text: str) -> str:
         steps = self.settings
         if steps.remove_invisible:
-            text = _INVISIBLE.sub("", text)
+            text = self._invisible.sub("", text)
+        if steps.nfc and self._early:
+            text = unicodedata.normalize("NFC", text)
+        for substitute in self._early:
+            text = substitute(text)
         if steps.lowercase:
             text = text.lower()
         if steps.nfc:  # after the steps above, either of which can leave a letter decomposed
@@ -84,10 +96,12 @@ class Normalizer:
         if steps.unify_punctuation:
             for fancy, plain in PLAIN_PUNCTUATION.items():
                 text = text.replace(fancy, plain)
+        for substitute in self._late:
+            text = substitute(text)
         return text
 
     def _words(self, text: str) -> str:
-        find = _WORD.findall if self.settings.remove_punctuation else str.split
+        find = self._word.findall if self.settings.remove_punctuation else str.split
         if "<" not in text:
             return " ".join(find(text))
         words = find(without_sentence_tags(text))

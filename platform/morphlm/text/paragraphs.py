@@ -6,6 +6,9 @@ from itertools import accumulate, pairwise
 
 import sentencex
 
+from morphlm.languages import code_of
+from morphlm.settings import SPLITTING_LANGUAGE
+
 _LINES_JUDGED = 2000
 _LONG_SENTENCE = 200
 _PAIRED = re.compile(r"""["'“”„‘’‚«‹›`()\[\]{}]""")
@@ -43,14 +46,14 @@ def are_paragraphs(lines: Sequence[str]) -> bool:
     return long > 0.25 * sum(map(len, some))
 
 
-def sentences_of(text: str, wrapped: bool | None, language: str) -> Iterator[str]:
+def sentences_of(text: str, wrapped: bool | None, language: str | None) -> Iterator[str]:
     """The text has LF between its lines, which are paragraphs unless it is wrapped."""
     paragraphs = text.split("\n")
     if len(paragraphs) > 1 and is_wrapped(text, wrapped):
         text = "\n".join(line.strip() for line in paragraphs)
         paragraphs = [x.replace("\n", " ") for x in _HYPHEN.sub(_mend, text).split("\n\n")]
     for paragraph in paragraphs:
-        yield from _split(paragraph, language)
+        yield from _split(paragraph, code_of(language or SPLITTING_LANGUAGE))
 
 
 def _mend(found: re.Match[str]) -> str:

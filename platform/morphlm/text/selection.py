@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from morphlm.arrays import Array, strings_of
 from morphlm.settings import InputSettings
 from morphlm.text.blocks import Block
+from morphlm.text.language_check import LanguageCheck
 from morphlm.text.normalization import Normalizer
 from morphlm.text.words import WordIndex, hash_strings
 
@@ -31,10 +32,15 @@ def describe_drops(totals: Mapping[str, int]) -> str:
 
 class Selection:
     def __init__(
-        self, normalizer: Normalizer, settings: InputSettings, *, drops_duplicates: bool = False
+        self,
+        normalizer: Normalizer,
+        settings: InputSettings,
+        *,
+        drops_duplicates: bool = False,
+        check: LanguageCheck | None = None,
     ) -> None:
         """Only one that sees the whole text `drops_duplicates`, if the settings ask for that."""
-        self._normalizer, self._settings = normalizer, settings
+        self._normalizer, self._settings, self._check = normalizer, settings, check
         self._seen = Seen() if drops_duplicates and settings.drop_duplicates else None
         self.totals = Counter[str]()
 
@@ -44,6 +50,8 @@ class Selection:
 
     def judge(self, block: Block) -> tuple[pa.LargeStringArray, Array]:
         """Every line normalised, and whether it is kept."""
+        if self._check:
+            self._check(block)
         sentences = self._normalizer.lines(block.lines)
         is_kept = pc.not_equal(sentences, "").to_numpy(zero_copy_only=False)
         empty = np.flatnonzero(~is_kept)

@@ -1,0 +1,44 @@
+"""Warning of text that would be normalised wrongly for want of a language."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import regex
+
+from morphlm import storage
+from morphlm.settings import NormalizeSettings
+from morphlm.text.blocks import Block, text_of
+from morphlm.text.notices import Notice, Notices
+
+_JOINER_IN_A_WORD = regex.compile(r"[\u200c\u200d](?<=[\p{L}\p{M}].)[\p{L}\p{M}]")
+
+
+@dataclass(frozen=True)
+class LanguageCheck:
+    steps: NormalizeSettings
+    setting: str = "--language "
+    """How the user gives a language, up to its code."""
+    folder: str | None = None
+    """The lexicon or model whose steps they are, which no setting can change."""
+    tell: Callable[[Notice], None] = field(default_factory=Notices)
+
+    def __call__(self, block: Block) -> None:
+        steps = self.steps
+        if steps.language:
+            return
+        text = text_of(block.lines)
+        # A search for one character is many times faster than a search for two.
+        if steps.lowercase and ("İ" in text or ("\u0307" in text and "I\u0307" in text)):
+            fault = "has İ, which with no language becomes i and a combining dot, while I becomes i"
+            self._warn(block, fault, "tr for Turkish")
+        are_harmless = steps.remove_invisible or steps.joiners_in_words
+        if steps.remove_punctuation and not are_harmless and _JOINER_IN_A_WORD.search(text):
+            fault = "has zero-width joiners, which with no language cut its words apart"
+            self._warn(block, fault, "fa for Persian")
+
+    def _warn(self, block: Block, fault: str, example: str) -> None:
+        remedy = f"Name the text's language, as in {self.setting}{example}"
+        if self.folder:
+            name = storage.redacted(self.folder)
+            remedy = f"{name} has none: make it again with normalize.language or --language"
+        self.tell(Notice(block.name, f"{fault}. {remedy}", is_warning=True))
