@@ -43,6 +43,7 @@ def inspect(
 ) -> None:
     """Show what would be trained on: each file's format, encoding, counts and some sentences."""
     from morphlm.text.inspection import Inspection
+    from morphlm.text.language_check import LanguageCheck
     from morphlm.text.normalization import Normalizer
     from morphlm.text.selection import Selection
 
@@ -51,7 +52,9 @@ def inspect(
             notice.show()
 
     reading = Reading(input, FLAGS, tell)
-    selection = Selection(Normalizer(normalize_settings(skip)), input, drops_duplicates=True)
+    normalizer = Normalizer(normalize_settings(skip, input.language))
+    check = LanguageCheck(normalizer.settings)
+    selection = Selection(normalizer, input, drops_duplicates=True, check=check)
     inspection, formats = Inspection(selection, examples), Counter[str]()
     for document, blocks in read_documents(find_sources(sources, reading), reading, marking):
         found = inspection.of(document, blocks)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from morphlm import storage
-from morphlm.cli.reading import reads_lines, reads_sentences
+from morphlm.cli.reading import in_stored_language, reads_lines, reads_sentences
 from morphlm.cli.streams import (
     AsJson,
     File,
@@ -92,6 +92,8 @@ def score(
     """Print each line's natural-log probability, one line out per line in."""
     from morphlm import console
     from morphlm.models.description import Description
+    from morphlm.text.language_check import LanguageCheck
+    from morphlm.text.normalization import load_settings
 
     def line_of(row: dict[str, Any]) -> str:
         if as_json:
@@ -105,12 +107,13 @@ def score(
         name, output = storage.redacted(output), storage.resolved(output)
         if storage.is_folder(output) or (file and storage.resolved(file) == output):
             raise InputError(name, "is a folder or the input", "Name a new file")
-    unknown = 0
+    check = LanguageCheck(load_settings(model), folder=model)
+    blocks, unknown = read_lines(file, input, marking, check=check), 0
     with (
         storage.writing(output) if output else nullcontext(sys.stdout.buffer) as target,
         scoring(workers, device) as rows_of,
     ):
-        for rows in rows_of(model, read_lines(file, input, marking), masking, per):
+        for rows in rows_of(model, blocks, masking, per):
             unknown += sum(row["unknown_tokens"] for row in rows)
             target.write("".join(f"{line_of(row)}\n" for row in rows).encode())
             target.flush()
@@ -135,9 +138,9 @@ def perplexity(
 
     scorer, totals = Scorer.open(model, device), Totals()
     measure = scorer.measure(masking)
-    reading = Reading(input, FLAGS)
+    reading = Reading(in_stored_language(input, scorer.model.normalize, model), FLAGS)
     files = find_sources([file or "-"], reading)
-    sentences = read_sentences(files, reading, marking, scorer.normalize)
+    sentences = read_sentences(files, reading, marking, scorer.normalize, model)
     for scores in scorer.evaluate(sentences, masking):
         totals = totals.plus(scores)
     if not totals.sentences:
