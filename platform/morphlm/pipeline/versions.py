@@ -10,7 +10,7 @@ Survey = tuple[str, dict[str, str | None]]
 
 # Those that decide results, or whose objects travel between nodes.
 _LIBRARIES = (
-    *("morfessor", "numba", "numpy", "pyarrow", "pydantic", "regex"),
+    *("morfessor", "numba", "numpy", "pyarrow", "pydantic", "pyicu-wheels", "regex"),
     *("safetensors", "sentencex", "tokenizers", "torch", "transformers"),
 )
 

@@ -19,8 +19,8 @@ from morphlm.tracking.store import Store, choose_store
 _PACKAGE = Path(__file__).parents[1]
 # What scoring imports. morphlm itself goes with the model, so that its own code serves it.
 _REQUIREMENTS = (
-    *("mlflow", "numba", "numpy", "pyarrow", "pydantic", "regex", "rich", "safetensors"),
-    *("tokenizers", "torch", "transformers"),
+    *("mlflow", "numba", "numpy", "pyarrow", "pydantic", "pyicu-wheels", "regex", "rich"),
+    *("safetensors", "tokenizers", "torch", "transformers"),
 )
 _SIGNATURE = ModelSignature(
     Schema([ColSpec("string")]),
