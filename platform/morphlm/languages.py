@@ -47,6 +47,8 @@ class Language:
     """The letters of its alphabet that are a mark or hold one, such as `·` and `gʻ`."""
     script_marks: str = ""
     """The joiners, hyphens and marks inside words that languages use with its script."""
+    has_alphabet: bool = False
+    """Whether ICU has its alphabet. If not, nobody may have given Unicode its casing either."""
 
 
 def canonical(tag: str) -> str:
@@ -79,7 +81,7 @@ def language_of(tag: str) -> Language:
     name = _locales().get((code, script))
     marks = {*filter(str.isalpha, lookalikes("'")), *members(_MID_LETTER)}
     letters = [x for x in _exemplars(name, _ALPHABET) if marks & set(x)] if name else []
-    return Language(script, _special_casing(code), tuple(letters), script_marks)
+    return Language(script, _special_casing(code), tuple(letters), script_marks, bool(name))
 
 
 @cache

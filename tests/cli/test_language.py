@@ -49,6 +49,12 @@ def test_there_is_no_warning_once_the_casing_is_chosen(cli, option):
     assert cli("normalize", option, stdin=TURKISH).stderr == ""
 
 
+def test_a_language_whose_casing_is_not_known_is_warned_of(cli):
+    done = cli("normalize", "--language", "crh", stdin="QIRIM İLE")
+    assert "has İ, which with no casing data for crh" in done.stderr
+    assert "--language tr" in done.stderr
+
+
 @pytest.mark.parametrize("command", ["segment", "score", "perplexity"])
 def test_a_model_without_a_language_warns_and_says_what_would_help(cli, make_model, command):
     done = cli(command, folder := make_model("lstm"), stdin=TURKISH)

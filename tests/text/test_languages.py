@@ -62,6 +62,7 @@ def normal(text, language, **steps):
         ("he", "תנ״ך", ['תנ"ך', "תנ”ך", "תנ''ך", '"תנ״ך"', "״תנ״ך״"]),
         ("he", "ג׳ורג׳", ["ג'ורג'", "ג’ורג’"]),
         ("yi", "בית-דין", ["בית־דין"]),
+        ("sm", "fa'a", ["faʻa", "fa‘a", "faʼa"]),  # ICU has no alphabet for it
         ("br", "cʼhoar", ["C'hoar", "c’hoar"]),
         ("haw", "ʻōlelo hawaiʻi", ["‘Ōlelo Hawai'i"]),
         ("fa", f"می{ZWNJ}روم", [f"می{ZWNJ}{ZWNJ}روم", f"{ZWNJ}می{ZWNJ}روم{ZWNJ}\u200f"]),
@@ -105,7 +106,7 @@ def test_casing_is_icus(language, letters):
 @settings(max_examples=60)
 @given(data=st.data(), off=st.sampled_from([None, *NormalizeSteps.model_fields]))
 def test_no_text_makes_the_normalisers_differ_or_change_their_minds(language, data, off):
-    pieces = [*ALPHABETS[language] * 3, *"'’‘ʼ\"- .1aΣ\u00ad\u200e", ZWNJ, ZWJ, "<s>", "<UNK>"]
+    pieces = [*ALPHABETS[language] * 3, *"'’‘ʼʻ\"- .1aΣ\u00ad\u200e", ZWNJ, ZWJ, "<s>", "<UNK>"]
     text = "".join(data.draw(st.lists(st.sampled_from(pieces), min_size=3)))
     once = normal(text, language, **({off: False} if off else {}))
     assert off or normal(once, language) == once

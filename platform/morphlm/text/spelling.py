@@ -136,7 +136,7 @@ def _one_form_of_apostrophes(language: Language) -> Iterator[Substitution]:
     bound = [(_any_case(x), mark, _any_case(y)) for x, mark, y in parts if x + y]
     bound += [(own_letter, mark, "") for mark in language.script_marks if mark in every]
 
-    yield Substitution(f"[{quotes}{_MODIFIER_APOSTROPHE}](?<={letter}.)(?={letter})", "'")
+    yield Substitution(f"[{quotes}{_MODIFIER_APOSTROPHE}{_OKINA}](?<={letter}.)(?={letter})", "'")
     for mark in alone:
         after = "|".join([f"{own_letter}.", *(f"{before}[{every}]." for before, *_ in bound)])
         yield Substitution(f"[{every}](?<={after})(?={letter})", mark)
