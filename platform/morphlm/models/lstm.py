@@ -4,7 +4,7 @@ Shapes: B rows, T tokens of the segment, L LSTM layers, D the projection's width
 """
 
 from dataclasses import asdict, dataclass, fields
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from morphlm.models.dropout import dropout
 from morphlm.models.fusion import align, region
-from morphlm.models.network import CausalNetwork
+from morphlm.models.network import CausalNetwork, State
 from morphlm.settings import Context, LstmSettings
 
 MODEL_TYPE = "morphlm_lstm"
@@ -65,6 +65,26 @@ class Recurrence(nn.Module):
                 x_BTD, state, weights, True, 1, 0.0, self.training, False, batch_first=True
             )
         return x_BTH, torch.stack([h_1BH[0], c_1BH[0]], dim=1).detach().float()
+
+    def advance(
+        self, x_BTD: Tensor, keeps_BT1: Tensor, counts_B: Tensor | None, state_B2H: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Read a token at a time, and return the outputs and each row's state after its count.
+
+        For a few tokens, laying the weights out for the fused kernel costs more than it saves.
+        """
+        (h_BH, c_BH), outputs = state_B2H.unbind(1), []
+        for t, from_input in enumerate(self.from_input(x_BTD).unbind(1)):
+            gates = torch.addmm(from_input, h_BH, self.from_state.weight.T).float()
+            i, f, g, o = gates.chunk(4, dim=1)
+            c_BH = torch.addcmul(f.sigmoid() * c_BH, i.sigmoid(), g.tanh()) * keeps_BT1[:, t]
+            h_BH = o.sigmoid() * c_BH.tanh()
+            outputs.append(h_BH)
+            after_B2H = torch.stack([h_BH, c_BH], dim=1)
+            if counts_B is not None:
+                after_B2H = after_B2H.where(counts_B[:, None, None] > t, state_B2H)
+            state_B2H = after_B2H
+        return torch.stack(outputs, dim=1), state_B2H
 
 
 class Highway(nn.Module):
@@ -131,6 +151,10 @@ class Lstm(CausalNetwork):
         self.output_bias.copy_(unigram_logits_V)
 
     @property
+    def context(self) -> Context:
+        return self.config.context
+
+    @property
     def segment(self) -> int:
         return self.config.segment
 
@@ -157,6 +181,23 @@ class Lstm(CausalNetwork):
         for highway in self.highways:
             x = self._through(highway, x)
         return self._drop(x), torch.stack(states, dim=1)
+
+    def initial_state(self, rows: int) -> State:
+        memory = self.start.new_zeros(rows, *self.memory_shape(0))
+        return State(memory, memory.new_zeros(rows, dtype=torch.long))
+
+    def _advance(
+        self, ids_BT: Tensor, positions_BT: Tensor, counts_B: Tensor | None, state: State
+    ) -> tuple[Tensor, Tensor]:
+        keeps_BT1 = ((positions_BT > 0) | (self.context == "stream"))[..., None]
+        x, states = self.embedding(ids_BT) * self.config.width**0.5, []
+        for recurrence, before_B2H in zip(self.recurrences, state.memory.unbind(1), strict=True):
+            x, state_B2H = cast(Recurrence, recurrence).advance(x, keeps_BT1, counts_B, before_B2H)
+            states.append(state_B2H)
+        x = x.where(keeps_BT1, self.start)
+        for highway in self.highways:
+            x = highway(x)
+        return x, torch.stack(states, dim=1)
 
     def _through(self, layer: nn.Module, *inputs: Tensor) -> Any:
         if self.recompute and self.training:

@@ -4,7 +4,8 @@ Tensor names end in their shapes: B rows, T tokens, N selected positions, D widt
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from torch.nn import functional as F
 from morphlm.models.prefix_tree import PrefixTree
 from morphlm.models.transfer import to_device
 from morphlm.settings import Context
+from morphlm.subwords.tokens import END
 
 Reader = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 """From ids [B, T], one whole sequence a row, and a position in each row [B], to states [B, D].
@@ -22,6 +24,37 @@ Reader = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 The third argument is each row's length [B] if rows end in padding. The reader must then never
 wait for its device.
 """
+
+
+@dataclass(frozen=True)
+class State:
+    """What a causal network keeps of each row's tokens between steps. Rows may differ in length.
+
+    A step never changes the state that it is given, so any number of continuations can start from
+    one. It is good until the weights change.
+    """
+
+    memory: Tensor
+    """Four axes, of which the first is the rows. The third may grow, and ends with the newest."""
+    positions_B: Tensor
+    """The position of each row's next token."""
+    constants: Tensor | None = None
+    """What the network derives from its weights once, for all rows and steps."""
+
+    def __len__(self) -> int:
+        return len(self.positions_B)
+
+    def select(self, rows: Tensor) -> "State":
+        """Take some rows, in any order. They may repeat."""
+        return State(self.memory[rows], self.positions_B[rows], self.constants)
+
+    @staticmethod
+    def concatenate(states: Sequence["State"]) -> "State":
+        """Join the rows of several states of one network."""
+        longest = max(state.memory.shape[2] for state in states)
+        memories = [F.pad(x.memory, (0, 0, longest - x.memory.shape[2], 0)) for x in states]
+        positions_B = torch.cat([state.positions_B for state in states])
+        return State(torch.cat(memories), positions_B, states[0].constants)
 
 
 class Network(nn.Module, ABC):
@@ -67,6 +100,11 @@ class Network(nn.Module, ABC):
 class CausalNetwork(Network):
     @property
     @abstractmethod
+    def context(self) -> Context:
+        """Whether it starts afresh at each sentence, or reads them as one stream."""
+
+    @property
+    @abstractmethod
     def segment(self) -> int:
         """The number of tokens that it reads at a time."""
 
@@ -87,6 +125,42 @@ class CausalNetwork(Network):
         A position counts from its sentence's start. A memory's first axis is the rows. With
         `filled`, only that many entries at the end of its growing axis are real, after zeros.
         """
+
+    @abstractmethod
+    def initial_state(self, rows: int) -> State:
+        """Make the state of rows that have read nothing. A sentence begins with `END`."""
+
+    def step(
+        self, ids_BT: Tensor, state: State, counts_B: Tensor | None = None
+    ) -> tuple[Tensor, State]:
+        """Read each row's next tokens, and return their final states [B, T, D] and the new state.
+
+        With `counts_B`, a row reads only that many of its first tokens, which may be none. However
+        a row is cut into steps, the result is what `hidden` gives it in evaluation mode.
+        """
+        parts, T = [], ids_BT.shape[1]
+        for start in range(0, T, self.segment):  # attention takes memory for T × T
+            part_BT = ids_BT[:, start : start + self.segment]
+            size = part_BT.shape[1]
+            read_B = None if counts_B is None else (counts_B - start).clamp(0, size)
+            positions_BT = state.positions_B[:, None] + torch.arange(size, device=ids_BT.device)
+            if self.context == "sentence":
+                positions_BT = positions_BT - (positions_BT * (part_BT == END)).cummax(1).values
+            hidden_BTD, memory = self._advance(part_BT, positions_BT, read_B, state)
+            if read_B is None:
+                next_B = positions_BT[:, -1] + 1
+            else:
+                after = torch.cat([state.positions_B[:, None], positions_BT + 1], dim=1)
+                next_B = after.gather(1, read_B[:, None])[:, 0]
+            state = State(memory, next_B, state.constants)
+            parts.append(hidden_BTD)
+        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1), state
+
+    @abstractmethod
+    def _advance(
+        self, ids_BT: Tensor, positions_BT: Tensor, counts_B: Tensor | None, state: State
+    ) -> tuple[Tensor, Tensor]:
+        """Do `step`'s work for at most a segment, and return the final states and the memory."""
 
     def read_tree(self, tree: PrefixTree) -> Tensor:
         """Each node's final state [N, D], for scoring. This way takes a depth at a time."""

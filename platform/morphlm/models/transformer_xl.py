@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from morphlm.models import step_reader
 from morphlm.models.dropout import dropout, effective_rate
 from morphlm.models.fusion import ALIGNMENT, align, current, region
-from morphlm.models.network import CausalNetwork
+from morphlm.models.network import CausalNetwork, State
 from morphlm.models.prefix_tree import PrefixTree
 from morphlm.models.tree_reader import read_tree
 from morphlm.settings import Activation, Context, Norm, TransformerXLSettings
@@ -122,11 +123,16 @@ class Block(nn.Module):
 
     @region
     def forward(self, x_BTD: Tensor, memory_BMD: Tensor, shared: Shared) -> Tensor:
+        inputs = x_BTD, memory_BMD
         if self.pre_norm:
-            normed = self.attention_norm(x_BTD), self.attention_norm(memory_BMD)
-            x_BTD = x_BTD + self._drop(self.attention(*normed, shared))
+            inputs = self.attention_norm(x_BTD), self.attention_norm(memory_BMD)
+        return self.finish(x_BTD + self._drop(self.attention(*inputs, shared)))
+
+    def finish(self, x_BTD: Tensor) -> Tensor:
+        """Do what follows attention, given the sum of its output and the block's input."""
+        if self.pre_norm:
             return x_BTD + self._feed_forward(self.feed_forward_norm(x_BTD))
-        x_BTD = self.attention_norm(x_BTD + self._drop(self.attention(x_BTD, memory_BMD, shared)))
+        x_BTD = self.attention_norm(x_BTD)
         result: Tensor = self.feed_forward_norm(x_BTD + self._feed_forward(x_BTD))
         return result
 
@@ -189,6 +195,10 @@ class TransformerXL(CausalNetwork):
             )
 
     @property
+    def context(self) -> Context:
+        return self.config.context
+
+    @property
     def segment(self) -> int:
         return self.config.segment
 
@@ -222,6 +232,14 @@ class TransformerXL(CausalNetwork):
             else:
                 x_BTD = block(*inputs)
         return self._output(x_BTD), next_BLMD
+
+    def initial_state(self, rows: int) -> State:
+        return step_reader.initial_state(self, rows)
+
+    def _advance(
+        self, ids_BT: Tensor, positions_BT: Tensor, counts_B: Tensor | None, state: State
+    ) -> tuple[Tensor, Tensor]:
+        return step_reader.advance(self, ids_BT, positions_BT, counts_B, state)
 
     def read_tree(self, tree: PrefixTree) -> Tensor:
         return read_tree(self, tree)

@@ -7,7 +7,7 @@ Shapes: N nodes, C chunks, T nodes in each, A ancestors, K keys, R distances, H 
 """
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from morphlm.models.transformer_xl import Config, TransformerXL
 
 _CHUNK = 32
+_Depths = TypeVar("_Depths", Array, Tensor)
 
 
 class Chunks(NamedTuple):
@@ -45,12 +46,11 @@ def read_tree(network: "TransformerXL", tree: PrefixTree) -> Tensor:
     return hidden_ND
 
 
-def reach_at(config: "Config", depths_N: Array) -> Array:
+def reach_at(config: "Config", depths_N: _Depths) -> _Depths:
     """Count the earlier tokens that a token attends to, given how many were read before it."""
-    # In a stream it sees its own segment so far, and the memory before that.
-    inside_N = depths_N % config.segment if config.context == "stream" else 0
-    reach_N: Array = inside_N + np.minimum(depths_N - inside_N, config.memory)
-    return reach_N
+    if config.context == "stream":  # it sees its own segment so far, and the memory before that
+        return depths_N.clip(max=depths_N % config.segment + config.memory)
+    return depths_N.clip(max=config.memory)
 
 
 def read_block(
