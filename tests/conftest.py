@@ -92,11 +92,11 @@ def learned(sentences):
 def make_model(learned, tmp_path_factory):
     """Makes the folder of an untrained model."""
 
-    def make(model, marking="+m+", context="sentence", normalize=None, edit=None):
+    def make(model, marking="+m+", context="sentence", normalize=None, edit=None, lexicon=None):
         from morphlm.models.description import Description
         from morphlm.models.folder import Model
 
-        tokenizer = Tokenizer(learned.lexicon, MARKINGS[marking])
+        tokenizer = Tokenizer(lexicon or learned.lexicon, MARKINGS[marking])
         network = tiny_network(model, len(tokenizer.vocabulary), context)
         if edit:
             edit(network)

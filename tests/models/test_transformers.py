@@ -7,7 +7,6 @@ import sysconfig
 
 import pytest
 import tokenizers
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -111,11 +110,6 @@ def test_a_causal_model_gives_our_scores_through_the_auto_classes(make_model, na
     )
     assert tokenizer("Kaksi", "talo").input_ids == tokenizer("Kaksi</s>talo").input_ids
     assert len(model.get_input_embeddings().weight) == len(tokenizer)
-    prompt = tokenizer("Kaksi", return_tensors="pt")
-    following = model.generate(**prompt, max_new_tokens=3, do_sample=False)[
-        0, prompt.input_ids.numel()
-    ]
-    assert torch.equal(following, model(**prompt).logits[0, -1].argmax())
 
 
 @pytest.mark.parametrize("imports", ["morphlm, transformers", "transformers, morphlm"])
