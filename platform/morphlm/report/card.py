@@ -24,24 +24,43 @@ morphlm.load(".").score(["Kaksi tohvelia."])  # a natural-log {probability} for 
 {condition}
 
 ```python
-from transformers import {auto}, AutoTokenizer
+from transformers import {auto}, AutoTokenizer, pipeline
 
 tokenizer, model = AutoTokenizer.from_pretrained("."), {auto}.from_pretrained(".")
 logits = model(**tokenizer("Kaksi tohvelia.", return_tensors="pt")).logits
 ```
 
+{pipeline}
 {caveat} The model has what its corpus has, errors and biases included.
+"""
+_GENERATION = """\
+Generation stops at the sentence's end:
+
+```python
+generated = pipeline("text-generation", ".")("Minä", max_new_tokens=40)
+```
+"""
+_FILL_MASK = """\
+`fill-mask` takes `targets` for tokens, and a bare `"on"` can be a piece inside a word. To score the
+whole word, give its token. A word of several tokens cannot fill one mask, and fails here:
+
+```python
+(whole_word,) = [token for token in tokenizer.tokenize("on") if token != " "]
+filled = pipeline("fill-mask", ".")("Talo <mask> iso.", targets=[whole_word])
+```
 """
 _CAUSAL = {
     "probability": "probability",
     "condition": "transformers opens it once `morphlm` is imported:",
     "auto": "AutoModelForCausalLM",
+    "pipeline": _GENERATION,
     "caveat": "Compare perplexities per word, and only on the same text.",
 }
 _MASKED = {
     "probability": "pseudo-probability",
     "condition": "transformers opens it without morphlm:",
     "auto": "AutoModelForMaskedLM",
+    "pipeline": _FILL_MASK,
     "caveat": "A pseudo-perplexity compares only with those of the same lexicon and marking.",
 }
 
