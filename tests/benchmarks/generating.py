@@ -33,18 +33,17 @@ def random_model(name, vocabulary, recipe):
 def plain_loop(model, ids):
     for _ in range(TOKENS):
         logits = model(ids, use_cache=False).logits[:, -1]
-        logits[:, END] = -torch.inf
         ids = torch.cat([ids, logits.argmax(-1, keepdim=True)], dim=1)
     return ids
 
 
 def compare(model, prompt):
     """The ways take turns, and the best of three times counts."""
-    lengths = {"min_new_tokens": TOKENS, "max_new_tokens": TOKENS}
+    endless = {"eos_token_id": None, "max_new_tokens": TOKENS}
     ways = [
         lambda: plain_loop(model, prompt),
-        lambda: model.generate(prompt, use_cache=False, **lengths),
-        lambda: model.generate(prompt, **lengths),
+        lambda: model.generate(prompt, use_cache=False, **endless),
+        lambda: model.generate(prompt, **endless),
     ]
     best, results = np.full(len(ways), np.inf), []
     for number, way in 3 * list(enumerate(ways)):
