@@ -69,6 +69,12 @@ def test_a_damaged_stage_is_one_error_that_names_the_file(output, cli, pattern):
     assert report_in(output) == before
 
 
+def test_a_vocabulary_that_lacks_the_samples_tokens_is_named(output, cli):
+    [file] = output.glob("tokens/*/vocab.txt")
+    file.write_text("<pad>\n<unk>\n")
+    assert_one_error(cli("report", output), f"{file}: is damaged")
+
+
 @pytest.mark.parametrize("kind", ["sentences", "lexicons", "tokens"])
 def test_an_edited_manifest_is_not_taken_for_a_deleted_stage(output, cli, kind):
     [file] = output.glob(f"{kind}/*/manifest.json")

@@ -56,10 +56,9 @@ def test_the_test_figures_are_in_view_with_no_click_and_like_is_beside_like(page
     assert names[:4] == [winner(served.rows[n]) for n in (1, 0, 3, 2)]
     columns = set()
     for row in served.rows:
-        cell = (
-            row_of(page, winner(row)).get_by_role("gridcell").filter(has_text=str(row["per_word"]))
-        )
-        assert is_in_view(cell)
+        figure = row_of(page, winner(row)).get_by_text(f"{row['per_word']:.9g}", exact=True)
+        assert (is_in_view(figure), is_cut(figure)) == (True, False)
+        cell = figure.locator("xpath=ancestor-or-self::*[@col-id]")
         columns.add((row["model"], cell.get_attribute("col-id").split("`")[1]))
     assert columns == {("transformer_xl", "test_word_ppl"), ("bert", "test_word_pseudo_ppl")}
     assert all(is_in_view(page.get_by_text(name, exact=True)) for _, name in columns)

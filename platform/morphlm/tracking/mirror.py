@@ -121,7 +121,8 @@ def _figures(model: Trained) -> dict[str, float]:
     for split, stage in model.scores.items():
         row = stage.summary
         figures |= {f"{split}_{key}": row[key] for key in _FIGURES}
-        figures[view.figure_name(split, row["measure"], row["context"])] = row["per_word"]
+        name = view.figure_name(split, row["measure"], row["context"])
+        figures[name] = float(f"{row['per_word']:.9g}")  # the list prints every digit, and clips
     figures |= {key: x for key, x in model.rescoring.summary.items() if key in ERROR_RATES}
     if model.best_loss is not None:
         figures[f"best_{model.ranked_by}"] = model.best_loss
