@@ -25,7 +25,11 @@ from pydantic import (
 
 ModelName = Literal["transformer_xl", "bert", "lstm"]
 MarkingName = Literal["+m+", "+m", "m+", "<w>"]
-InputMarking = Literal[MarkingName, "none"]
+InputMarking = Literal[
+    MarkingName, "subword-nmt", "@@", "sentencepiece", "▁", "wordpiece", "##", "none"
+]
+PIECE_MARKS = {"subword-nmt": "@@", "sentencepiece": "▁", "wordpiece": "##"}
+"""Other tools' markings, which only input can have. Each goes by its tool or by its mark."""
 InputFormat = Literal["text", "vrt", "xml", "conllu", "jsonl", "csv", "tsv"]
 Method = Literal["morfessor", "bpe", "unigram"]
 Trainer = Literal["compiled", "reference"]
@@ -48,6 +52,14 @@ OPERATIONAL = "operational"
 _T = TypeVar("_T")
 Operational = Annotated[_T, OPERATIONAL]
 """A key that says where or how the work is done, not what comes of it. It is in no stage's name."""
+
+
+def tool_of(marking: str | None) -> str | None:
+    """Give a marking that is named by its mark its tool's name. Any other keeps its own."""
+    return next((tool for tool, mark in PIECE_MARKS.items() if mark == marking), marking)
+
+
+GivenMarking = Annotated[InputMarking | None, AfterValidator(tool_of)]
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -281,13 +293,14 @@ class Variant(Settings):
 class Recipe(Settings):
     corpus: Locations = ()
     test: Locations = ()
-    corpus_marking: InputMarking | None = None
-    test_marking: InputMarking | None = None
+    corpus_marking: GivenMarking = None
+    test_marking: GivenMarking = None
     lexicon: Location | None = None
     init: Location | None = None
     nbest: Location | None = None
     nbest_dev: Location | None = None
-    nbest_marking: InputMarking | None = None
+    nbest_marking: GivenMarking = None
+    nbest_ref_marking: GivenMarking = None
     output: Operational[Location]
     marked_text: bool = False
     models: Annotated[tuple[ModelName, ...], BeforeValidator(_as_names)] = (

@@ -31,6 +31,7 @@ OTHER_VALUES = {
     "nbest": "other-lists",
     "nbest_dev": "other-lists",
     "nbest_marking": "none",
+    "nbest_ref_marking": "none",
     "models": "bert",
     "markings": "+m",
     "workers": 1,

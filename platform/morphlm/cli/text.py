@@ -78,7 +78,7 @@ def segment(
 @reads_lines
 def join(
     file: File = None,
-    marking: Annotated[MarkingName, typer.Option(help="The input's marking.")] = "+m+",
+    marking: Annotated[InputMarking, typer.Option(help="The input's marking.")] = "+m+",
     *,
     input: InputSettings,
 ) -> None:

@@ -9,7 +9,9 @@ from morphlm.search import parse_dimension
 _FIXED = {
     "data_seed": "it decides the validation split, which all trials must share",
     **dict.fromkeys(("test", "test_marking", "test_input"), "only the winners see the test text"),
-    **dict.fromkeys(("nbest", "nbest_dev", "nbest_marking"), "only the winners rescore"),
+    **dict.fromkeys(
+        ("nbest", "nbest_dev", "nbest_marking", "nbest_ref_marking"), "only the winners rescore"
+    ),
     "marked_text": "it changes no model",
 }
 
