@@ -1,8 +1,10 @@
 """What the text and scoring commands share: their input, its options, and their output."""
 
+import select
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from morphlm.text.blocks import Block
     from morphlm.text.documents import Document
     from morphlm.text.normalization import Normalizer
+
+_SECONDS_BEFORE_NOTE = 5
 
 File = Annotated[
     str | None, typer.Argument(metavar="[FILE]", help="A path or a URI. Default: standard input.")
@@ -58,8 +62,21 @@ def read_documents(
     from morphlm.text.documents import documents
 
     for file in files:
+        is_live = file == "-" and not sys.stdin.seekable()
+        on_doubt = partial(_explain_wait, option) if is_live else None
         for document in documents(None if file == "-" else file, reading):
-            yield document, unmarked(document.blocks(), marking, f"{option} {{}}")
+            blocks = unmarked(document.blocks(), marking, f"{option} {{}}", on_doubt=on_doubt)
+            yield document, blocks
+
+
+def _explain_wait(option: str, where: str) -> None:
+    """Say why a line has no answer yet, if no more input comes: its writer may be waiting too."""
+    ready, _, _ = select.select([sys.stdin], [], [], _SECONDS_BEFORE_NOTE)
+    if not ready:
+        console.note(
+            f"{where}: the text may be segmented, so its answer waits for more lines or the end. "
+            f"Name its marking, or give {option} none, to have each line answered at once"
+        )
 
 
 def read_lines(
