@@ -43,7 +43,7 @@ def sample_corpus(corpus: Text, recipe: Recipe, parts: int = _PARTS) -> Sample:
     for span, weight in _spans(lengths, reading, parts):
         own: list[pa.Array] = []
         read = passed = 0
-        for number, block in enumerate(as_words(span.read(reading), recipe, "corpus")):
+        for number, block in enumerate(as_words(span.read(reading), recipe, "corpus", span)):
             length = len(text_of(block.lines)) + 1
             passed += length
             if number % _EVERY_NTH_BLOCK == 0 or not any(map(len, own)):

@@ -135,7 +135,7 @@ class _Reader:
         waiting, waiting_bytes = [], 0
         for span in spans:
             texts = span.read(reading, min(size, BLOCK_BYTES))
-            for block in as_words(texts, self.recipe, self.key):
+            for block in as_words(texts, self.recipe, self.key, span):
                 waiting.append(select(block))
                 waiting_bytes += waiting[-1].nbytes
                 # A range of records is one shard. What unpacks to more than that is several.

@@ -1,7 +1,9 @@
 """A recipe's corpus and test text: their files, looked into before any machine is asked for."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 from morphlm import storage
@@ -18,6 +20,7 @@ from morphlm.text.files import list_files
 from morphlm.text.formats.plain import Plain
 from morphlm.text.normalization import Normalizer
 from morphlm.text.notices import Notice, Notices
+from morphlm.text.parts import Span
 from morphlm.text.reading import Reading
 
 
@@ -25,10 +28,20 @@ def reading_of(recipe: Recipe, key: str, tell: Callable[[Notice], None]) -> Read
     return Reading(getattr(recipe, f"{key}_input"), f"{key}_input", tell)
 
 
-def as_words(texts: Iterable[Iterator[Block]], recipe: Recipe, key: str) -> Iterator[Block]:
-    """The blocks of some documents, with any marks joined or refused."""
+def as_words(
+    texts: Iterable[Iterator[Block]], recipe: Recipe, key: str, span: Span | None = None
+) -> Iterator[Block]:
+    """The blocks of some documents, with any marks joined or refused.
+
+    If they are a range of a file, only the whole can be refused, so `block_bytes` has no say.
+    """
+    marking, confirm = getattr(recipe, f"{key}_marking"), None
+    if span and span.byte_range:
+        reading = reading_of(recipe, key, lambda _: None)
+        whole = as_words(read_text(span.location, reading), recipe, key)
+        confirm = partial(deque[Block](maxlen=0).extend, whole)  # reads it to its end
     for blocks in texts:
-        yield from unmarked(blocks, getattr(recipe, f"{key}_marking"), f"{key}_marking={{}}")
+        yield from unmarked(blocks, marking, f"{key}_marking={{}}", confirm=confirm)
 
 
 def settings_of(recipe: Recipe, key: str) -> dict[str, Any]:
