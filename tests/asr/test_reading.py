@@ -59,6 +59,9 @@ def test_references_may_be_in_latin_1_and_in_sclites_form(tmp_path):
         ("+m+", "<s> Kaksi talo+ +a </s>"),
         ("+m", "Kaksi talo +a"),
         ("<w>", "<w> Kaksi <w> talo a <w>"),
+        ("subword-nmt", "Kak@@ si talo@@ a"),
+        ("sentencepiece", "<s> ▁Kak si ▁talo a </s>"),
+        ("wordpiece", "[CLS] Kaksi talo ##a [SEP]"),
     ],
 )
 def test_marked_lists_are_refused_or_joined(tmp_path, cli, marking, marked):
@@ -89,14 +92,6 @@ def test_marked_lists_are_refused_or_joined(tmp_path, cli, marking, marked):
 def test_a_bad_archive_is_one_error_that_names_the_id(tmp_path, cli, name, old, new, message):
     write_lists(tmp_path, **{name: LISTS[name].replace(old, new)})
     assert_one_error(cli("rescore", tmp_path), message)
-
-
-@pytest.mark.parametrize("said", ["numeroon +358 c++ on", r"numero+ +on \+358 c\+\+ on"])
-def test_references_are_joined_only_if_they_are_marked(tmp_path, said):
-    (tmp_path / "text").write_text(r"a-1 numero+ +on \+358 c\+\+ on")
-    (tmp_path / "ref").write_text(f"a {said}")
-    lists = read_lists(str(tmp_path), marking="+m+")
-    assert lists.texts == [lists.references["a"]] == ["numeroon +358 c++ on"]
 
 
 def test_fields_that_are_not_read_are_named(tmp_path, cli):
@@ -139,6 +134,7 @@ def test_a_score_is_a_negative_cost_and_a_string_a_hypothesis(tmp_path):
         ('{"b": [{"text": "x", "score": 1, "score_cost": 1}]}', "both score and score_cost"),
         ('{"hypotheses": ["x"]}', "an utterance has no id"),
         ('{"b": ["x"], "b": ["y"]}', "has b twice"),
+        ('{"b": [{"text": "x", "text": "y"}]}', "has text twice"),
         ("b-1 talo", "not valid JSON"),
         pytest.param("[" * 100_000, "nested deeper than the limit", id="deep"),
     ],

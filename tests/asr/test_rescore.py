@@ -54,8 +54,38 @@ def test_tuning_finds_a_model_that_knows_and_ignores_one_that_misleads():
 @pytest.mark.parametrize("floor", [1e4, 1e10])
 def test_one_outlying_cost_does_not_defeat_tuning(floor):
     lists = read_lists(str(shared_data("nbest")))
-    lists.hypotheses[4].costs["lm_cost"] = floor
+    lists.costs["lm_cost"][4] = floor
     assert rescore(lists, []).figures["rescored_errors"] <= 94
+
+
+@pytest.mark.parametrize("is_held_out", [False, True])
+def test_tuning_that_gains_nothing_says_so_and_keeps_the_first_pass(tmp_path, cli, is_held_out):
+    flawless = write_lists(tmp_path / "dev", ref="a kaksi talo\n2011-0208\n")
+    arguments = [write_lists(tmp_path / "test"), "--dev", flawless] if is_held_out else [flawless]
+    done = cli("rescore", *arguments, "--json")
+    assert "warning: tuning gained nothing" in done.stderr
+    found = figures(done)
+    assert found["warning"] in done.stderr
+    assert {name: weight for name, weight in found["weights"].items() if weight} == {"rank": 1}
+    assert found["rescored_errors"] == found["first_pass_errors"]
+
+
+def test_the_rank_is_tuned_beside_the_costs(tmp_path, cli):
+    """The cost is right to overrule the recogniser only where it does so by much."""
+    margins = {"a": 1, "b": 2, "c": 1.5, "d": 8, "e": 9}
+    lists = write_lists(
+        tmp_path,
+        text="".join(f"{x}-1 tuli\n{x}-2 tuuli\n" for x in margins),
+        ac_cost="".join(f"{x}-1 {margin}\n{x}-2 0\n" for x, margin in margins.items()),
+        lm_cost=None,
+        ref="a tuli\nb tuli\nc tuli\nd tuuli\ne tuuli\n",
+    )
+    done = cli("rescore", lists, "--json")
+    found = figures(done)
+    assert (found["first_pass_errors"], found["rescored_errors"]) == (2, 0)
+    assert 2 <= found["weights"]["rank"] / found["weights"]["ac_cost"] < 8
+    assert "warning" not in found
+    assert "gained nothing" not in done.stderr
 
 
 def test_an_unk_that_a_stray_mark_has_joined_still_costs(tmp_path, cli):

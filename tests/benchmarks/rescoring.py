@@ -1,19 +1,22 @@
-"""`lists FOLDER` makes synthetic lists, `speed MODEL LISTS…` times them, `memory MODEL` streams."""
+"""`lists FOLDER` makes synthetic lists, `speed MODEL LISTS…` times them, `memory MODEL` streams.
 
+`million FOLDER` writes a million hypotheses, and `peak ARGUMENT…` measures `morphlm rescore`.
+"""
+
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-import torch
 
 import morphlm
-from morphlm.asr.kaldi import read_archive, write_archive
+from morphlm.asr.archives import read_archive, write_archive
 from morphlm.asr.reading import read_lists
-from morphlm.scoring import likelihood, sharing
 from tests.benchmarks.support import SHARED, print_row
 from tests.benchmarks.synthetic_lists import sentences_in, write_lists
 
@@ -33,12 +36,16 @@ def lists(folder, utterances=400, size=10):
         Path(folder, name).mkdir(exist_ok=True)
         own = {f"u{number}" for number in numbers}
         for file in whole.iterdir():
-            entries = read_archive(str(file)).items()
+            entries = read_archive(str(file), bool).items()
             kept = ((key, line.text) for key, line in entries if key.partition("-")[0] in own)
             write_archive(str(Path(folder, name, file.name)), kept)
 
 
 def speed(folder, *locations):
+    import torch
+
+    from morphlm.scoring import likelihood, sharing
+
     scorer = morphlm.load(folder, device="cpu")
 
     def encode(texts):
@@ -85,5 +92,40 @@ def memory(folder):
         print_row(f"{count:,}", f"{time.time() - began:.0f}", f"{usage.ru_maxrss / 1000:,.0f}")
 
 
+def million(folder, size=100):
+    """Write Kaldi's archives, and the same as `lists.jsonl`. Two words of 15 are wrong."""
+    words = np.array(" ".join(sentences_in(FINNISH / "test.txt")).split(), object)
+    random, size = np.random.default_rng(0), int(size)
+    Path(folder).mkdir(exist_ok=True)
+    with ExitStack() as stack:
+        names = ("text", "ac_cost", "lm_cost", "ref", "lists.jsonl")
+        files = {x: stack.enter_context(Path(folder, x).open("w", encoding="utf-8")) for x in names}
+        for number in range(1_000_000 // size):
+            name, said = f"speaker{number % 97}-{number}", random.choice(words, 15)
+            heard = np.tile(said, (size, 1))
+            wrong = np.arange(size)[:, None], random.integers(15, size=(size, 2))
+            heard[wrong] = random.choice(words, (size, 2))
+            costs = random.normal([900, 90], [20, 5], (size, 2)).round(3).tolist()
+            own = [
+                {"text": " ".join(text), "ac_cost": ac_cost, "lm_cost": lm_cost}
+                for text, (ac_cost, lm_cost) in zip(heard, costs, strict=True)
+            ]
+            for field in own[0]:
+                files[field].writelines(f"{name}-{n} {x[field]}\n" for n, x in enumerate(own, 1))
+            print(name, *said, file=files["ref"])
+            record = {"id": name, "ref": " ".join(said), "hypotheses": own}
+            print(json.dumps(record, ensure_ascii=False), file=files["lists.jsonl"])
+
+
+def peak(*arguments):
+    # A child's peak begins at its parent's size, so this process must not have loaded torch.
+    command = [sys.executable, "-m", "morphlm", "rescore", *arguments, "--json"]
+    with subprocess.Popen(command) as rescoring:
+        usage = os.wait4(rescoring.pid, 0)[2]
+    print_row("CPU seconds", "Peak MB", header=True)
+    print_row(f"{usage.ru_utime + usage.ru_stime:.0f}", f"{usage.ru_maxrss * 1024 / 1e6:,.0f}")
+
+
 if __name__ == "__main__":
-    {"lists": lists, "speed": speed, "memory": memory}[sys.argv[1]](*sys.argv[2:])
+    commands = {x.__name__: x for x in (lists, speed, memory, million, peak)}
+    commands[sys.argv[1]](*sys.argv[2:])

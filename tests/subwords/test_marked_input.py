@@ -14,13 +14,14 @@ from hypothesis import strategies as st
 import morphlm
 from morphlm import InputError
 from morphlm.cli import main
-from morphlm.pipeline.corpus_sample import sample_corpus
 from morphlm.pipeline.plan import make_plan
-from morphlm.pipeline.texts import Text
+from morphlm.pipeline.texts import as_words
 from morphlm.recipe import load_recipe
 from morphlm.subwords.marked_input import unmarked
 from morphlm.text.blocks import Block
+from morphlm.text.parts import divide
 from tests.support import assert_one_error
+from tests.text.support import reading_with
 
 PLAIN = "kolme venettä on rannassa\nkoira juoksee pihalla\n"
 PIECES = {
@@ -158,16 +159,16 @@ def test_a_writer_that_waits_for_a_doubtful_lines_answer_is_told_why():
     assert (process.returncode, answers.splitlines()[0]) == (0, "maksu 9 euroa kulut korko")
 
 
-@pytest.mark.parametrize(("prices", "is_refused"), [(300, False), (30_000, True)])
-def test_a_recipe_judges_a_file_whole_and_not_by_its_ranges(tmp_path, prices, is_refused):
-    """The prose fills the first range, so the second has little but the price list."""
-    prose = f"{PROSE}\n".encode()
-    file = tmp_path / "corpus.txt"
-    file.write_bytes(prose * ((2 << 20) // len(prose) + 1) + f"{PRICE}\n".encode() * prices)
-    recipe = load_recipe("demo", {"output": tmp_path / "out", "corpus": file, "test": None})
-    corpus = Text.of(recipe, recipe.output, "corpus")
-    if is_refused:
-        with pytest.raises(InputError, match=r"corpus_marking=\+m "):
-            sample_corpus(corpus, recipe)
-    else:
-        assert sample_corpus(corpus, recipe).all_words > 0
+def test_a_recipe_judges_a_file_whole_and_not_by_its_ranges(tmp_path):
+    def read_in_ranges(lines):
+        size = (file := tmp_path / "corpus.txt").write_bytes("\n".join(lines).encode())
+        recipe, reading = load_recipe("demo"), reading_with()
+        spans = [span for part in divide([(str(file), size)], 500, reading) for span in part]
+        assert len(spans) > 10
+        blocks = (x for span in spans for x in as_words(span.read(reading), recipe, "corpus", span))
+        return [line for block in blocks for line in block.lines]
+
+    lines = [PROSE] * 1000 + [PRICE] * 40
+    assert read_in_ranges(lines) == lines
+    with pytest.raises(InputError, match=r"corpus_marking=\+m "):
+        read_in_ranges(lines + [PRICE] * 40)

@@ -2,11 +2,11 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, takewhile
 
 from morphlm import storage
-from morphlm.asr.lists import Line
+from morphlm.asr.lists import Line, given_twice
 from morphlm.errors import InputError
 from morphlm.text.lines import read_blocks
 
@@ -18,29 +18,35 @@ _NOTHING = re.compile(r'[\s,;"]*')
 _TRN = re.compile(r"(.*)\(([^()\s]+)\)\s*")
 
 
-def read_archive(location: str, is_key: Callable[[str], bool]) -> dict[str, Line]:
+def read_entries(location: str, is_key: Callable[[str], bool]) -> Iterator[tuple[str, Line]]:
     """`is_key` tells which way the lines are to be cut. A key that fails it is still returned."""
-    lines = [
+    lines = (
         Line(block.where(number), line)
         for block in read_blocks(location)
         for number, line in enumerate(block.lines)
         if not _NOTHING.fullmatch(line)
-    ]
-    tried = [line.text for line in lines[:_LINES_TRIED]]
+    )
+    head = list(islice(lines, _LINES_TRIED))
+    tried = [line.text for line in head]
     cut = max(_WAYS, key=lambda cut: sum(is_key(cut(line)[0]) for line in tried))
-    entries: dict[str, Line] = {}
     above = _lines_above([cut(line)[0] for line in tried[:_TITLE_LINES]], is_key)
     if above and re.search("[\t,;]", cut(tried[above - 1])[1]):
         remedy = "Keep only the key and, after it, the words or the cost"
-        raise InputError(lines[above - 1].where, "names more than two columns", remedy)
-    for line in lines[above:]:
+        raise InputError(head[above - 1].where, "names more than two columns", remedy)
+    for line in chain(head[above:], lines):
         key, value = cut(line.text)
-        if key.startswith(("#", "sep=")) and not is_key(key):
-            continue
-        if first := entries.get(key):
-            cause = f"{key[:80]} is already at {first.where}"
-            raise InputError(line.where, cause, "Remove one of the two")
-        entries[key] = Line(line.where, value)
+        if not key.startswith(("#", "sep=")) or is_key(key):
+            yield key, Line(line.where, value)
+
+
+def read_archive(location: str, is_key: Callable[[str], bool]) -> dict[str, Line]:
+    """Read the entries by their keys, up to and with the first whose key fails `is_key`."""
+    entries: dict[str, Line] = {}
+    for key, line in read_entries(location, is_key):
+        if (first := entries.setdefault(key, line)) is not line:
+            raise given_twice(key, line.where, first.where)
+        if not is_key(key):  # the caller refuses it, and the wrong file may be of any size
+            break
     return entries
 
 

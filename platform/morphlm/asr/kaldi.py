@@ -1,11 +1,29 @@
 """N-best lists as a folder of Kaldi's text archives."""
 
+import math
 import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress, starmap
+
+import numpy as np
+import pyarrow.compute as pc
 
 from morphlm import storage
-from morphlm.asr.archives import read_archive
-from morphlm.asr.lists import COST_SUFFIX, Hypothesis, Line, cost_of
+from morphlm.arrays import Array, as_strings
+from morphlm.asr.archives import read_entries
+from morphlm.asr.lists import (
+    COST_SUFFIX,
+    Hypotheses,
+    Hypothesis,
+    Line,
+    check_count,
+    cost_of,
+    given_twice,
+)
 from morphlm.errors import InputError
+from morphlm.text.lines import sources
+from morphlm.text.reading import Reading
 
 TEXT, REFERENCES = "text", "ref"
 
@@ -35,24 +53,43 @@ def archives_in(folder: str) -> dict[str, str]:
     return found
 
 
-def read_hypotheses(folder: str) -> list[Hypothesis]:
+def read_hypotheses(folder: str) -> Hypotheses:
     archives = archives_in(folder)
     if TEXT not in archives:
         remedy = f"Give a folder with Kaldi's `{TEXT}` and `NAME{COST_SUFFIX}`, or a JSON file"
         raise InputError(storage.redacted(folder), f"has no {TEXT}", remedy)
-    texts = read_archive(archives[TEXT], lambda key: bool(_KEY.fullmatch(key)))
-    hypotheses = {key: _hypothesis(key, line) for key, line in texts.items()}
-    for name in (name for name in archives if name.endswith(COST_SUFFIX)):
-        costs = read_archive(archives[name], hypotheses.__contains__)
-        for key, line in costs.items():
-            if key not in hypotheses:
-                remedy = "Add the hypothesis, or put # before the line"
-                raise InputError(line.where, f"{key[:80]} is not in `{TEXT}`", remedy)
-            hypotheses[key].costs[name] = cost_of(line.text, key, line.where)
-        if missing := next((key for key in hypotheses if key not in costs), None):
-            where, remedy = storage.redacted(archives[name]), "Add it, or remove the hypothesis"
-            raise InputError(where, f"has no cost for {missing}", remedy)
-    return list(hypotheses.values())
+    check_count(storage.redacted(archives[TEXT]), _counts(archives[TEXT]))
+    entries = read_entries(archives[TEXT], lambda key: bool(_KEY.fullmatch(key)))
+    hypotheses, rows = Hypotheses.of(starmap(_hypothesis, entries)), dict[str, int]()
+    for row, key in enumerate(hypotheses.keys):
+        if (first := rows.setdefault(key, row)) != row:
+            raise given_twice(key, hypotheses.places[row], hypotheses.places[first])
+    costs = {name: _costs(x, rows) for name, x in archives.items() if name.endswith(COST_SUFFIX)}
+    return replace(hypotheses, costs=costs)
+
+
+def _counts(location: str) -> Iterator[int]:
+    """Count the lines that have a rank, a block at a time, far faster than they can be parsed."""
+    for source in sources(location, Reading(tell=lambda _: None)):
+        for block in source.blocks():
+            yield pc.match_substring_regex(as_strings(block.lines), r"-\d").true_count
+
+
+def _costs(location: str, rows: dict[str, int]) -> Array:
+    """Read a cost for each hypothesis. `rows` has their numbers, by their keys."""
+    costs = np.full(len(rows), np.nan)
+    for key, line in read_entries(location, rows.__contains__):
+        if (row := rows.get(key)) is None:
+            remedy = "Add the hypothesis, or put # before the line"
+            raise InputError(line.where, f"{key[:80]} is not in `{TEXT}`", remedy)
+        if not math.isnan(costs[row]):
+            first = next(x for own, x in read_entries(location, rows.__contains__) if own == key)
+            raise given_twice(key, line.where, first.where)
+        costs[row] = cost_of(line.text, key, line.where)
+    if missing := next(compress(rows, np.isnan(costs)), None):
+        remedy = "Add it, or remove the hypothesis"
+        raise InputError(storage.redacted(location), f"has no cost for {missing}", remedy)
+    return costs
 
 
 def _hypothesis(key: str, line: Line) -> Hypothesis:

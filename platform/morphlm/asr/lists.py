@@ -1,19 +1,27 @@
-"""N-best lists, whatever file they came from."""
+"""N-best lists in memory, whatever file they came from.
+
+A reader makes `Hypotheses` of its rows, and `Lists.of` groups those by utterance.
+"""
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from itertools import accumulate, pairwise, starmap
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from morphlm.arrays import Array, offsets_of
+from morphlm.asr.columns import Places, Strings
 from morphlm.errors import InputError
 from morphlm.text.normalization import without_sentence_tags
 
 COST_SUFFIX = "_cost"
+MOST_HYPOTHESES = 5_000_000
 
 
 class Line(NamedTuple):
@@ -23,7 +31,7 @@ class Line(NamedTuple):
     text: str
 
 
-@dataclass
+@dataclass(slots=True)
 class Hypothesis:
     key: str
     where: str
@@ -37,24 +45,80 @@ class Hypothesis:
 
 
 @dataclass(frozen=True)
+class Hypotheses(Sequence[Hypothesis]):
+    """Many hypotheses, held as a column for each field. A row that is read is a copy."""
+
+    utterances: list[str]
+    """The distinct ones, in the order in which they first came."""
+    owners: Array
+    """Each row's utterance, by its number."""
+    ranks: Array
+    keys: Strings
+    places: Places
+    written: Strings
+    texts: Strings
+    """The same as `written` until marks and tags are taken out."""
+    costs: dict[str, Array]
+
+    @classmethod
+    def of(cls, rows: Iterable[Hypothesis]) -> Self:
+        """Collect rows that all have the same costs, one at a time."""
+        numbers, owners, ranks = dict[str, int](), array("q"), array("q")
+        keys, places, written = Strings(), Places(), Strings()
+        costs = defaultdict[str, Any](lambda: array("d"))
+        for row in rows:
+            owners.append(numbers.setdefault(row.utterance, len(numbers)))
+            ranks.append(row.rank)
+            keys.append(row.key)
+            places.append(row.where)
+            written.append(row.written)
+            for name, cost in row.costs.items():
+                costs[name].append(cost)
+        columns = np.asarray(owners), np.asarray(ranks), keys, places, written, written
+        return cls(list(numbers), *columns, {name: np.asarray(x) for name, x in costs.items()})
+
+    def take(self, rows: Array) -> Self:
+        kept, owners = np.unique(self.owners[rows], return_inverse=True)
+        return type(self)(
+            [self.utterances[number] for number in kept],
+            owners,
+            self.ranks[rows],
+            self.keys.take(rows),
+            self.places.take(rows),
+            self.written.take(rows),
+            self.texts.take(rows),
+            {name: column[rows] for name, column in self.costs.items()},
+        )
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def __getitem__(self, row: Any) -> Any:
+        utterance, rank = self.utterances[self.owners[row]], int(self.ranks[row])
+        costs = {name: float(column[row]) for name, column in self.costs.items()}
+        texts = self.written[row], self.texts[row]
+        return Hypothesis(self.keys[row], self.places[row], utterance, rank, *texts, costs)
+
+
+@dataclass(frozen=True)
 class Lists:
-    """Utterance `i` has `hypotheses[offsets[i]:offsets[i + 1]]`, in order of rank."""
+    """Utterance `i` has the rows `offsets[i]:offsets[i + 1]`, in order of rank."""
 
     name: str
-    hypotheses: list[Hypothesis]
+    hypotheses: Hypotheses
     references: dict[str, str] | None = None
 
     @classmethod
     def of(cls, name: str, hypotheses: Sequence[Hypothesis]) -> Self:
-        if not hypotheses:
+        rows = hypotheses if isinstance(hypotheses, Hypotheses) else Hypotheses.of(hypotheses)
+        if not rows:
             raise InputError(name, "has no hypotheses", "Give n-best lists")
-        lists: dict[str, dict[int, Hypothesis]] = {}
-        for one in hypotheses:
-            first = lists.setdefault(one.utterance, {}).setdefault(one.rank, one)
-            if first is not one:
-                cause = f"{one.key} is already at {first.where}"
-                raise InputError(one.where, cause, "Remove one of the two")
-        return cls(name, [own[rank] for own in lists.values() for rank in sorted(own)])
+        order = np.lexsort((rows.ranks, rows.owners))
+        if (np.diff(order) != 1).any():
+            rows = rows.take(order)
+        for row in np.flatnonzero((np.diff(rows.owners) == 0) & (np.diff(rows.ranks) == 0)):
+            raise given_twice(rows.keys[row + 1], rows.places[row + 1], rows.places[row])
+        return cls(name, rows)
 
     def with_references(self, references: dict[str, Line], source: str) -> Self:
         """All or none: an error rate over some of the utterances would pass for the whole's."""
@@ -74,31 +138,32 @@ class Lists:
 
     def only(self, utterances: set[str]) -> Self:
         references = {x: text for x, text in (self.references or {}).items() if x in utterances}
-        hypotheses = [x for x in self.hypotheses if x.utterance in utterances]
+        is_kept = np.array([utterance in utterances for utterance in self.utterances])
+        hypotheses = self.hypotheses.take(np.flatnonzero(is_kept[self.owners]))
         return replace(self, hypotheses=hypotheses, references=references or None)
 
-    @cached_property
+    @property
     def utterances(self) -> list[str]:
-        return list(dict.fromkeys(one.utterance for one in self.hypotheses))
+        return self.hypotheses.utterances
 
-    @cached_property
+    @property
     def owners(self) -> Array:
-        """Each hypothesis's utterance, by its number."""
-        numbers = {utterance: number for number, utterance in enumerate(self.utterances)}
-        return np.array([numbers[one.utterance] for one in self.hypotheses])
+        return self.hypotheses.owners
+
+    @property
+    def texts(self) -> Strings:
+        return self.hypotheses.texts
+
+    @property
+    def costs(self) -> dict[str, Array]:
+        return self.hypotheses.costs
 
     @cached_property
     def offsets(self) -> Array:
         return offsets_of(np.bincount(self.owners))
 
-    @property
-    def texts(self) -> list[str]:
-        return [one.text for one in self.hypotheses]
-
-    @property
-    def costs(self) -> dict[str, Array]:
-        names = self.hypotheses[0].costs
-        return {name: np.array([one.costs[name] for one in self.hypotheses]) for name in names}
+    def texts_by_utterance(self) -> Iterator[Iterator[str]]:
+        return starmap(self.texts.between, pairwise(self.offsets))
 
     def best(self, totals: Array) -> Array:
         """Each utterance's hypothesis of least total. The lowest rank wins a tie."""
@@ -107,6 +172,20 @@ class Lists:
         places = np.where(is_least, np.arange(len(totals)), len(totals))
         found: Array = np.minimum.reduceat(places, starts)
         return found
+
+
+def check_count(name: str, counts: Iterable[int]) -> None:
+    """Refuse a file before it is read, if the counts of its parts' hypotheses add up to too many.
+
+    Counting takes a small part of the time that reading does, and no memory.
+    """
+    if any(total > MOST_HYPOTHESES for total in accumulate(counts)):
+        cause = f"has more than the limit of {MOST_HYPOTHESES:,} hypotheses"
+        raise InputError(name, cause, "Keep fewer of each list, or rescore the utterances in parts")
+
+
+def given_twice(key: str, where: str, first: str) -> InputError:
+    return InputError(where, f"{key[:80]} is already at {first}", "Remove one of the two")
 
 
 def words_of(text: str) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from morphlm import storage
 from morphlm.asr import kaldi
 from morphlm.asr.archives import write_archive
+from morphlm.asr.columns import Strings
 from morphlm.asr.lists import COST_SUFFIX
 from morphlm.asr.rescoring import Rescored
 from morphlm.errors import InputError
@@ -43,22 +44,23 @@ def write_output(folder: str, rescored: Rescored, models: dict[str, str]) -> Non
     """`models` has each model's location, by the name of its weight."""
     lists = rescored.lists
     order = np.lexsort((rescored.totals, lists.owners))  # stable, so a tie keeps its order
-    ranked = [lists.hypotheses[number] for number in order]
-    ranks = np.arange(len(order)) - lists.offsets[lists.owners] + 1
-    keys = [f"{one.utterance}-{rank}" for one, rank in zip(ranked, ranks, strict=True)]
+    rows, ranks = lists.hypotheses, np.arange(len(order)) - lists.offsets[lists.owners] + 1
+    keys = Strings(map("{}-{}".format, map(lists.utterances.__getitem__, lists.owners), ranks))
     costs = lists.costs
     free = (name for n in count(1) if (name := f"model{n}{COST_SUFFIX}") not in costs)
     files = dict(zip(models, free, strict=False))
     numbers = costs | {files[name]: rescored.terms[name] for name in models}
 
-    columns = {
-        name: x[order].tolist() for name, x in (numbers | {"total": rescored.totals}).items()
+    columns: dict[str, Iterable[object]] = {
+        name: map(float, x[order]) for name, x in (numbers | {"total": rescored.totals}).items()
     }
-    columns |= {kaldi.TEXT: [x.written for x in ranked], "old_key": [x.key for x in ranked]}
-    archives = {name: list(zip(keys, values, strict=True)) for name, values in columns.items()}
+    columns |= {kaldi.TEXT: rows.written.take(order), "old_key": rows.keys.take(order)}
+    archives: dict[str, Iterable[tuple[str, object]]] = {
+        name: zip(keys, values, strict=True) for name, values in columns.items()
+    }
     archives["best"] = rescored.winners()
     if lists.references:
-        archives[kaldi.REFERENCES] = list(lists.references.items())
+        archives[kaldi.REFERENCES] = lists.references.items()
 
     # `text` goes first and comes last, so that a folder half written cannot be read as lists.
     for name in sorted(_written_in(folder), key=lambda name: name != kaldi.TEXT):

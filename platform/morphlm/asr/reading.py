@@ -1,28 +1,30 @@
 """From a folder or a file to lists of plain words, with their references."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from morphlm import console, storage
 from morphlm.asr import kaldi
 from morphlm.asr.archives import read_archive
 from morphlm.asr.json_lists import read_json_lists
-from morphlm.asr.lists import Line, Lists
+from morphlm.asr.lists import Hypotheses, Line, Lists
+from morphlm.asr.references import marking_of_references
 from morphlm.errors import InputError
-from morphlm.subwords.marked_input import shows_marks, unmarked
-from morphlm.subwords.markings import MARKINGS
+from morphlm.subwords.marked_input import unmarked
 from morphlm.text.blocks import Block
 from morphlm.text.normalization import without_sentence_tags
+
+_LINES_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
 class _Scattered(Block):
-    """Lines that each know their own place."""
+    """Lines that each have a place of their own, by their number from 0."""
 
-    places: Sequence[str] = ()
+    place: Callable[[int], str] = str
 
     def where(self, index: int) -> str:
-        return self.places[index]
+        return self.place(self.first_line + index)
 
 
 def files_of(location: str) -> dict[str, str]:
@@ -31,9 +33,14 @@ def files_of(location: str) -> dict[str, str]:
 
 
 def read_lists(
-    location: str, ref: str | None = None, marking: str | None = None, setting: str = "--marking {}"
+    location: str,
+    ref: str | None = None,
+    marking: str | None = None,
+    setting: str = "--marking {}",
+    ref_marking: str | None = None,
+    ref_setting: str = "--ref-marking {}",
 ) -> Lists:
-    """`setting` is how the user gives a marking, for messages."""
+    """The settings are how the user gives the two markings, for messages."""
     name, references = storage.redacted(location), dict[str, Line]()
     if not storage.exists(location):
         raise InputError(name, "no such file or folder", "Check the path")
@@ -42,31 +49,39 @@ def read_lists(
         ref = ref or kaldi.archives_in(location).get(kaldi.REFERENCES)
     else:
         hypotheses, references = read_json_lists(location)
-    written = [Line(one.where, one.written) for one in hypotheses]
-    for one, line in zip(hypotheses, _joined(written, marking, setting), strict=True):
-        one.text = line.text
-    lists = Lists.of(name, hypotheses)
+    lists = Lists.of(name, _with_words(hypotheses, marking, setting))
+    del hypotheses  # frees the columns that are in the file's order
     if not (ref or references):
         return lists
 
+    source = storage.redacted(ref or location)
     references = read_archive(ref, set(lists.utterances).__contains__) if ref else references
-    said = "\n".join(line.text for line in references.values())
-    if marking in MARKINGS and not shows_marks(said, marking):
-        marking = None  # references are usually plain words, in which `+358` is a word
-    joined = dict(zip(references, _joined([*references.values()], marking, setting), strict=True))
-    lists = lists.with_references(joined, storage.redacted(ref or location))
-    ours, theirs = " ".join(lists.texts), " ".join(line.text for line in joined.values())
-    if _is_mostly_upper(ours) != _is_mostly_upper(theirs):
+    ref_marking = ref_marking or marking_of_references(references, lists, marking, ref_setting)
+    places, said = ([line[field] for line in references.values()] for field in (0, 1))
+    joined = map(Line, places, _words(said, places.__getitem__, ref_marking, ref_setting))
+    lists = lists.with_references(dict(zip(references, joined, strict=True)), source)
+    if _is_mostly_upper(lists.texts) != _is_mostly_upper([*(lists.references or {}).values()]):
         console.warn(f"{name}: hypotheses and references differ in letter case, which counts")
     return lists
 
 
-def _joined(lines: list[Line], marking: str | None, setting: str) -> list[Line]:
-    block = _Scattered("", 1, [line.text for line in lines], places=[x.where for x in lines])
-    [plain] = unmarked([block], marking, setting)
-    texts = (" ".join(without_sentence_tags(text).split()) for text in plain.lines)
-    return [line._replace(text=text) for line, text in zip(lines, texts, strict=True)]
+def _with_words(hypotheses: Hypotheses, marking: str | None, setting: str) -> Hypotheses:
+    texts = _words(hypotheses.written, hypotheses.places.__getitem__, marking, setting)
+    return replace(hypotheses, texts=hypotheses.written.replaced(texts))
 
 
-def _is_mostly_upper(text: str) -> bool:
-    return sum(map(str.isupper, text[:10_000])) > sum(map(str.islower, text[:10_000]))
+def _words(
+    lines: Sequence[str], place: Callable[[int], str], marking: str | None, setting: str
+) -> Iterator[str]:
+    """Yield each line without its marks and sentence tags, and with single spaces."""
+    blocks = (
+        _Scattered("", start, lines[start : start + _LINES_AT_ONCE], place=place)
+        for start in range(0, len(lines), _LINES_AT_ONCE)
+    )
+    for block in unmarked(blocks, marking, setting):
+        yield from (" ".join(without_sentence_tags(text).split()) for text in block.lines)
+
+
+def _is_mostly_upper(texts: Sequence[str]) -> bool:
+    text = " ".join(texts[:10_000])[:10_000]
+    return sum(map(str.isupper, text)) > sum(map(str.islower, text))

@@ -13,9 +13,10 @@ from morphlm.asr.weights import Weights, example, terms_of, totals_of
 from morphlm.asr.word_errors import WordErrors
 from morphlm.errors import InputError
 
-Model = Callable[[list[str]], Array]
+Model = Callable[[Sequence[str]], Array]
 """From sentences to their log-probabilities."""
 GIVEN, DEVELOPMENT, SAME = "given", "tuned on the development set", "tuned on these references"
+NOTHING_GAINED = "tuning gained nothing: no weights gave fewer errors, so the first pass is kept"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Rescored:
     weights: Weights
     origin: str
     """Of the weights."""
+    warning: str | None = None
 
     @cached_property
     def totals(self) -> Array:
@@ -39,18 +41,19 @@ class Rescored:
         return WordErrors(self.lists)
 
     def winners(self) -> list[tuple[str, str]]:
-        return [(x.utterance, x.text) for x in map(self.lists.hypotheses.__getitem__, self.chosen)]
+        return list(zip(self.lists.utterances, self.lists.texts.take(self.chosen), strict=True))
 
     @cached_property
     def figures(self) -> dict[str, Any]:
         counts = {"utterances": len(self.chosen), "hypotheses": len(self.totals)}
         rates = self.errors.figures(self.chosen) if self.lists.references else {}
-        return counts | rates | {"weights": self.weights, "weights_are": self.origin}
+        weights = {"weights": self.weights, "weights_are": self.origin}
+        return counts | rates | weights | ({"warning": self.warning} if self.warning else {})
 
 
 def check(lists: Lists, development: Lists | None, has_weights: bool, models: int) -> None:
     """That weights can be had, before any model is loaded."""
-    costs = lists.hypotheses[0].costs
+    costs = lists.costs
     if development is None:
         if not (has_weights or lists.references):
             raise InputError(
@@ -61,7 +64,7 @@ def check(lists: Lists, development: Lists | None, has_weights: bool, models: in
             )
     elif not development.references:
         raise InputError(development.name, "has no references", "Add them: tuning needs them")
-    elif unshared := sorted(development.hypotheses[0].costs.keys() ^ costs.keys()):
+    elif unshared := sorted(development.costs.keys() ^ costs.keys()):
         cause = f"{unshared[0]} is in only one of them"
         raise InputError(f"{development.name}, {lists.name}", cause, "Give both the same costs")
 
@@ -79,17 +82,22 @@ def rescore(
     if weights is not None:
         return Rescored(lists, own, weights, GIVEN)
     basis = development or lists
-    weights = tune(basis, terms(basis) if development else own, WordErrors(basis).counts)
-    return Rescored(lists, own, weights, SAME if overlap(basis, lists) else DEVELOPMENT)
+    basis_terms, errors = terms(basis) if development else own, WordErrors(basis).counts
+    weights = tune(basis, basis_terms, errors)
+    chosen, first_pass = basis.best(totals_of(basis_terms, weights)), basis.offsets[:-1]
+    warning = None if errors[chosen].sum() < errors[first_pass].sum() else NOTHING_GAINED
+    origin = SAME if overlap(basis, lists) else DEVELOPMENT
+    return Rescored(lists, own, weights, origin, warning)
 
 
 def overlap(one: Lists, other: Lists) -> bool:
     """An id alone proves nothing: two sets may each count from 1."""
     if one.references and other.references:
         return bool(one.references.items() & other.references.items())
-    firsts = (map(some.hypotheses.__getitem__, some.offsets[:-1]) for some in (one, other))
-    ours, theirs = ({(x.utterance, x.text) for x in own} for own in firsts)
-    return bool(ours & theirs)
+    ours, theirs = (
+        zip(x.utterances, x.texts.take(x.offsets[:-1]), strict=True) for x in (one, other)
+    )
+    return not set(ours).isdisjoint(theirs)
 
 
 def halves(lists: Lists, seed: int) -> tuple[Lists, Lists]:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from morphlm.arrays import Array
-from morphlm.asr.lists import COST_SUFFIX, Lists
+from morphlm.asr.lists import Lists
 from morphlm.asr.weights import INSERTION, RANK, UNKNOWN, Weights, totals_of
 
 _SHRINKAGES = (1e-1, 1e-2, 1e-3)  # in errors an utterance; each lets the softmax grow sharper
@@ -21,15 +21,18 @@ _FURTHEST = 10  # times the median distance from a list's median
 
 
 def tune(lists: Lists, terms: Mapping[str, Array], errors_H: Array) -> Weights:
-    """Never worse on these lists than the first pass. No cost or model gets a negative weight."""
-    # Without the recogniser's costs, its order is all that is known of its opinion.
-    has_costs = any(name.endswith(COST_SUFFIX) for name in terms)
-    weights = {name: 0.0 for name in terms if not (name == RANK and has_costs)}
+    """Find weights that beat the first pass on these lists, or else weigh the rank alone.
+
+    No cost or model gets a negative weight. The rank is tuned beside the costs, since it is the
+    only trace of whatever else the recogniser weighed.
+    """
+    weights = dict.fromkeys(terms, 0.0)
+    first_pass = weights | {RANK: 1.0}
     centred = {name: _within_lists(terms[name], lists) for name in weights}
     names = [name for name in weights if centred[name].any()]
     if not names:
-        return weights
-    x_HF = np.stack([centred[name] for name in names], axis=1)
+        return first_pass
+    x_HF = np.stack([centred.pop(name) for name in names], axis=1)
     spread_F = x_HF.std(axis=0)
     x_HF /= spread_F
     lowest_F = np.array([-np.inf if name in (INSERTION, UNKNOWN) else 0 for name in names])
@@ -54,13 +57,15 @@ def tune(lists: Lists, terms: Mapping[str, Array], errors_H: Array) -> Weights:
         moves = (step * row * abs(best_F).max() for step in _STEPS for row in np.eye(len(names)))
         near_F = min((np.maximum(best_F + move, lowest_F) for move in moves), key=count)
         if count(near_F) >= count(best_F):
-            return stated(min([best_F, smooth[0]], key=count))
+            return stated(best_F) if count(best_F) < count(smooth[0]) else first_pass
         best_F = near_F
 
 
 def _within_lists(values_H: Array, lists: Lists) -> Array:
     """Less the list's median, and clipped: one floor value such as 1e10 must not set the scale."""
-    medians = np.array([np.median(own) for own in np.split(values_H, lists.offsets[1:-1])])
+    ordered_H = values_H[np.lexsort((values_H, lists.owners))]
+    middles = lists.offsets[:-1] + lists.offsets[1:]
+    medians = (ordered_H[(middles - 1) // 2] + ordered_H[middles // 2]) / 2
     centred_H: Array = values_H - medians[lists.owners]
     limit = _FURTHEST * np.median(abs(centred_H[centred_H != 0])) if centred_H.any() else 0
     return centred_H.clip(-limit, limit)

@@ -21,14 +21,13 @@ def model_names(count: int) -> list[str]:
 
 def terms_of(lists: Lists, logprobs: Sequence[Array]) -> dict[str, Array]:
     """Each weight's name, and what it multiplies for each hypothesis."""
-    words = [text.split() for text in lists.texts]
     return {
         **lists.costs,
         **{name: -x for name, x in zip(model_names(len(logprobs)), logprobs, strict=True)},
-        INSERTION: np.array([len(own) for own in words], float),
+        INSERTION: np.fromiter((len(text.split()) for text in lists.texts), float),
         # Not by words: a stray mark may have joined one to its neighbour.
-        UNKNOWN: np.array([text.lower().count(UNKNOWN_WORD) for text in lists.texts], float),
-        RANK: (np.arange(len(words)) - lists.offsets[lists.owners]).astype(float),
+        UNKNOWN: np.fromiter((text.lower().count(UNKNOWN_WORD) for text in lists.texts), float),
+        RANK: (np.arange(len(lists.texts)) - lists.offsets[lists.owners]).astype(float),
     }
 
 

@@ -24,12 +24,12 @@ class WordErrors:
     def __init__(self, lists: Lists) -> None:
         assert lists.references is not None
         self._lists = lists
-        self._references = [words_of(lists.references[name]) for name in lists.utterances]
-        self.words: Array = np.array([len(words) for words in self._references])
+        self._references = [lists.references[name] for name in lists.utterances]
+        self.words: Array = np.array([len(words_of(text)) for text in self._references])
         """For each utterance."""
-        pairs = zip(lists.owners, lists.texts, strict=True)
-        self.counts: Array = np.array(
-            [Levenshtein.distance(self._references[owner], words_of(x)) for owner, x in pairs]
+        pairs = zip(map(words_of, self._references), lists.texts_by_utterance(), strict=True)
+        self.counts: Array = np.fromiter(
+            (Levenshtein.distance(said, words_of(x)) for said, texts in pairs for x in texts), int
         )
         """For each hypothesis."""
 
@@ -42,7 +42,7 @@ class WordErrors:
         for name, choice in choices.items():
             kinds = Counter[str]()
             for reference, number in zip(self._references, choice, strict=True):
-                kinds += edits(reference, words_of(lists.hypotheses[number].text))
+                kinds += edits(words_of(reference), words_of(lists.texts[number]))
             figures[f"{name}_wer"] = 100 * kinds.total() / words
             figures[f"{name}_errors"] = kinds.total()
             figures |= {f"{name}_{kind}": kinds[kind] for kind in KINDS.values()}

@@ -1,7 +1,7 @@
 """`rescore`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Annotated, Any
 
@@ -11,6 +11,9 @@ from morphlm import console
 from morphlm.cli.scores import DeviceOption, MaskingOption, Workers, check_output, scoring
 from morphlm.cli.streams import MarkedInput, write_lines
 from morphlm.errors import InputError
+from morphlm.settings import InputMarking
+
+_LINES_AT_ONCE = 4000
 
 
 def _option(*names: str, metavar: str, help: str) -> Any:
@@ -34,6 +37,10 @@ def rescore(
     output: Annotated[str | None, _option(metavar="DIR", help="For the reranked lists.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures instead.")] = False,
     marking: MarkedInput = None,
+    ref_marking: Annotated[
+        InputMarking | None,
+        typer.Option(help="The references' marking, or none. Default: --marking, if they show it."),
+    ] = None,
     masking: MaskingOption = "token",
     device: DeviceOption = "auto",
     workers: Workers = None,
@@ -52,9 +59,9 @@ def rescore(
     if dev_ref and not dev:
         raise InputError("--dev-ref", "has no lists to go with", "Give --dev too")
     folders = models or []
-    lists, development = read_lists(nbest, ref, marking), None
+    lists, development = read_lists(nbest, ref, marking, ref_marking=ref_marking), None
     if dev:
-        development = read_lists(dev, dev_ref, marking)
+        development = read_lists(dev, dev_ref, marking, ref_marking=ref_marking)
     rescoring.check(lists, development, weights is not None, len(folders))
     given = None if weights is None else parse_weights(weights, lists.costs, len(folders))
     is_masked = {folder: Description.load(folder).is_masked for folder in folders}
@@ -64,9 +71,10 @@ def rescore(
 
     with scoring(workers if folders else None, device) as rows:
 
-        def logprobs(folder: str, texts: list[str]) -> Any:
-            scored = rows(folder, [texts], masking if is_masked[folder] else "token", None)
-            return np.array([row["logprob"] for some in scored for row in some])
+        def logprobs(folder: str, texts: Sequence[str]) -> Any:
+            blocks = (texts[x : x + _LINES_AT_ONCE] for x in range(0, len(texts), _LINES_AT_ONCE))
+            scored = rows(folder, blocks, masking if is_masked[folder] else "token", None)
+            return np.fromiter((row["logprob"] for some in scored for row in some), float)
 
         done = rescoring.rescore(lists, [partial(logprobs, x) for x in folders], given, development)
     if output:
@@ -80,6 +88,8 @@ def rescore(
         console.note("\n".join(_summary(done.figures)))
     if lists.references and archives.is_reranked(nbest):
         console.warn("these lists were reranked, so their first pass is not the recogniser's")
+    if done.warning:
+        console.warn(done.warning)
     if done.origin == rescoring.SAME:
         console.warn("the weights were tuned on these references, which flatters them; see --dev")
 

@@ -33,7 +33,14 @@ class Contest:
         sources = {x: getattr(recipe, x) for x in ("nbest", "nbest_dev") if getattr(recipe, x)}
         inputs = {key: _fingerprints(location) for key, location in sources.items()}
         settings = recipe.model_dump(include={"nbest_marking"})
-        read = partial(read_lists, marking=recipe.nbest_marking, setting="nbest_marking={}")
+        settings |= recipe.model_dump(include={"nbest_ref_marking"}, exclude_none=True)
+        read = partial(
+            read_lists,
+            marking=recipe.nbest_marking,
+            setting="nbest_marking={}",
+            ref_marking=recipe.nbest_ref_marking,
+            ref_setting="nbest_ref_marking={}",
+        )
         lists = read(recipe.nbest)
         if not lists.references:
             raise InputError(lists.name, "has no references", "Add them: an error rate needs them")
@@ -59,6 +66,8 @@ class Contest:
         model = partial(spread.logprobs, storage.join(stage.inside.folder, MODEL_FOLDER), "token")
         with console.progress(f"rescore {title}"):
             done = rescoring.rescore(self.held_out, [model], development=self.development)
+        if done.warning:
+            console.warn(f"{title}: {done.warning}")
         columns = {"utterance": self.held_out.utterances, "words": done.errors.words}
         columns |= {
             "text": [x for _, x in done.winners()],

@@ -52,7 +52,7 @@ class Spread:
                 done = dict(tasks.run_each(work, pieces, placement))
             yield from (done[start] for start, _ in pieces)
 
-    def logprobs(self, model: str, masking: Masking, lines: list[str]) -> Array:
+    def logprobs(self, model: str, masking: Masking, lines: Sequence[str]) -> Array:
         return np.array([row["logprob"] for x in self.rows(model, [lines], masking) for row in x])
 
 
