@@ -2,7 +2,10 @@
 
 import pytest
 
+from morphlm import InputError
 from morphlm.asr.reading import read_lists
+from morphlm.pipeline.nbest import Contest
+from morphlm.recipe import load_recipe
 from tests.asr.support import figures, write_lists
 from tests.support import assert_one_error
 
@@ -23,6 +26,7 @@ def errors(cli, folder, marking, *options):
     [
         ("+m+", r"maksu on 9 euro+ +a \+kulu+ +t", PRICE, 0),
         ("+m+", r"maksu on 9 euro+ +a kulu+ +t", PRICE, 1),
+        ("+m+", "via+ +play on 9 euro+ +a kulu+ +t", "viaplay+ on 9 euroa +kulut", 2),
         ("+m", r"maksu on 9 euro +a \+kulu +t", PRICE, 0),
         ("m+", r"katso+ n viaplay\+ sarja+ a", "katson viaplay+ sarjaa", 0),
         ("+m+", r"numero+ +on \+358 c\+\+ on", "numeroon +358 c++ on", 0),
@@ -78,3 +82,15 @@ def test_marked_references_beside_plain_hypotheses_need_their_marking(tmp_path, 
     lists = one_list(tmp_path, "talossa on", "talo@@ ssa on")
     assert_one_error(cli("rescore", lists), "ref:1: ", "--ref-marking subword-nmt to join")
     assert errors(cli, lists, "none", "--ref-marking", "@@") == (0, 2)
+
+
+def test_a_recipe_names_its_references_marking(tmp_path):
+    text, ref = "a-1 9 euro +a kulu +t\nb-1 on\n", "a 9 euroa +kulut\nb on\n"
+    lists = write_lists(tmp_path, text=text, ref=ref, ac_cost=None, lm_cost=None)
+    keys = {"nbest": str(lists), "nbest_marking": "+m"}
+    with pytest.raises(InputError, match="or else nbest_ref_marking=none"):
+        Contest.of(load_recipe("demo", keys))
+    contest = Contest.of(load_recipe("demo", keys | {"nbest_ref_marking": "none"}))
+    references = contest.development.references | contest.held_out.references
+    assert references == {"a": "9 euroa +kulut", "b": "on"}
+    assert contest.settings["nbest_ref_marking"] == "none"

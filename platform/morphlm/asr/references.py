@@ -37,6 +37,8 @@ def marking_of_references(
     doubtful = dict(_without_words_heard(references, lists, is_lowered=marking == "m+"))
     if not (found := likeliest_marking(texts := list(doubtful.values()))):
         return "none"
+    if found == "+m+" and not any("+ +" in text for text in texts):
+        found = marking if marking in _LIKE_PROSE else "+m"  # `viaplay+ maksaa 9 euroa +alv`
 
     name = next(name for name, text in doubtful.items() if likeliest_marking([text]))
     where, are_many = references[name].where, seem_marked(texts)
@@ -48,7 +50,8 @@ def marking_of_references(
             return joined_by
     elif not (are_many and found == marking):
         if are_many:
-            console.note(f"{where}: a + in the references is text; see {setting.format(found)}")
+            remedy = f"If they are segmented, give {setting.format(joined_by)}"
+            console.note(f"{where}: a + in the references is read as text. {remedy}")
         return "none"
     remedy = f"Give {setting.format(joined_by)} if they are, or else {setting.format('none')}"
     raise InputError(where, "cannot tell whether the references are segmented too", remedy)
