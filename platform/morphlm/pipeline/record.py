@@ -11,17 +11,16 @@ from morphlm.pipeline.interruptions import OutOfTime
 from morphlm.pipeline.lease import RECORDS, Lease, leasing
 from morphlm.pipeline.plan import Arm, Plan
 from morphlm.recipe import describe
-from morphlm.report.archive import Trained
+from morphlm.report.archive import Trained, models_in
 from morphlm.report.attempt import SECONDS_BETWEEN_SAVES, Attempt, Status
 from morphlm.report.card import write_card
-from morphlm.report.identity import name_of, update_identity
-from morphlm.report.results import ERROR_RATES, Row, add_results, read_results
+from morphlm.report.identity import update_identity
+from morphlm.report.results import ERROR_RATES, Row, add_results, read_results, row_of
 from morphlm.settings import Recipe
 from morphlm.tracking import mirror
 from morphlm.tracking.runs import Run, Tracker
 from morphlm.tracking.store import choose_store
-from morphlm.training.curve import Point
-from morphlm.training.task import MODEL_FOLDER
+from morphlm.training.curve import Point, read_curve
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Record:
 
     def points(self, arm: Arm, points: list[Point]) -> Trained:
         model = self._open[arm.model.path].model
-        self._children[arm.model.path].log_curve(model.per_word(points))
+        mirror.log_points(self._children[arm.model.path], model, model.per_word(points))
         model.attempt.extend(points)
         validated = any("validation_loss" in point for point in points)
         if validated or time.time() - model.attempt.saved > SECONDS_BETWEEN_SAVES:
@@ -65,8 +64,8 @@ class Record:
         training = self._open.pop(arm.model.path, None)
         attempt = training.model.attempt if training else self._read(arm).attempt
         attempt.status, attempt.reason, attempt.sweep = status, reason, sweep or attempt.sweep
-        if arm.model.is_finished():
-            attempt.status, attempt.curve = "finished", []  # the stage has the curve now
+        if arm.model.is_finished():  # the copy of its curve outlasts the checkpoints
+            attempt.status, attempt.curve = "finished", read_curve(arm.model.folder)
         attempt.save(arm.model.folder)
         if (model := self.mirror(arm)).stage:
             write_card(model)
@@ -78,17 +77,14 @@ class Record:
     def scored(self, arm: Arm) -> list[Row]:
         """Put an arm in the results. Its stages are all finished, now or by an earlier run."""
         self._make_latest(arm)
-        write_card(self.mirror(arm))
+        write_card(model := self.mirror(arm))
         run = self._children[arm.model.path]
         if run.known_id is None:
             self._tracker.wait()
         names = {"model": arm.description.model, "marking": arm.description.marking}
-        where = {"model_dir": storage.join(arm.model.path, MODEL_FOLDER), "run_id": run.known_id}
-        rates = {key: arm.rescoring.summary()[key] for key in ERROR_RATES} if arm.rescoring else {}
-        rows = [
-            {**names, "split": split, **stage.summary(), **rates, **where}
-            for split, (_, stage) in arm.scores.items()
-        ]
+        rows = [row_of(model, model.scores[split], run.known_id) for split in arm.scores]
+        if not arm.rescoring:  # any error rates are of an earlier run's lists
+            rows = [{key: x for key, x in row.items() if key not in ERROR_RATES} for row in rows]
         with self.lease.holding([RECORDS]):
             add_results(self._output, rows)
         self._parent.untag_children("in_results", names)
@@ -116,7 +112,7 @@ class Record:
             model.attempt.save(arm.model.folder)
         if model.path not in self._children:
             self._children[model.path] = mirror.child_for(self._parent, model)
-        mirror.mirror_model(self._children[model.path], model)
+        mirror.mirror_model(self._parent, self._children[model.path], model)
         if arm.init:
             self._children[model.path].tag({"init": storage.redacted(arm.init)})
         return model
@@ -128,6 +124,7 @@ class Record:
         try:
             with self.lease.holding([RECORDS]):
                 files = write_report([self._output], self._output)
+                update_identity(self._output, reported=True)
         except InputError as error:  # the results are safe, and the run has not failed
             console.warn(f"no report was written. {error}")
             return
@@ -163,14 +160,16 @@ def recording(recipe: Recipe, output: str) -> Iterator[Record]:
         with lease.holding([RECORDS]):
             key = update_identity(output)["id"]
             tracker = stack.enter_context(Tracker(choose_store(recipe.tracking_uri, output)))
-            parent = tracker.parent(key, name_of(output))
-            update_identity(output, recipe=text, status="running")
-        if url := tracker.url_of(parent):
-            console.note(f"MLflow run: {url}")
+            parent, models_page = mirror.parent_for(tracker, output, key)
+            update_identity(output, recipe=text, status="running", reported=False)
+        for name, page in (("models", models_page), ("run", parent.page)):
+            if url := tracker.url_of(page):
+                console.note(f"MLflow {name}: {url}")
         parent.start()
+        if tracker.is_new:  # the folder may have models that this run will not come to
+            mirror.mirror_folder(parent, output, models_in(output))
         if lease.is_alone():
             parent.end_children("KILLED")  # those of a driver that was killed outright
-        parent.tag({"output": storage.redacted(output)})
         parent.attach("recipe.yaml", text)
         record = Record(output, lease, tracker, parent)
         status: Status = "finished"

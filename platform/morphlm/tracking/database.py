@@ -1,4 +1,4 @@
-"""The embedded store's SQLite file: making it, and following it when its folder has moved."""
+"""The embedded store's SQLite file: making it, mending it, and following it when it moves."""
 
 import sqlite3
 import tempfile
@@ -11,7 +11,11 @@ from mlflow import MlflowClient
 from sqlalchemy import Engine, event
 
 from morphlm import storage
+from morphlm.report.set_aside import set_aside
 
+TEXT_TOKENS = "validation_tokens_without_ends"
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_TABLES = ("alembic_version", "experiments", "runs", "params", "tags", "metrics", "latest_metrics")
 _LOCATIONS = {
     "experiments": "artifact_location",
     "runs": "artifact_uri",
@@ -31,13 +35,51 @@ def relocate(file: Path, old: str, new: str) -> None:
             )
 
 
-def create_if_missing(file: Path) -> None:
+def drop_doubled_counts(file: Path) -> None:
+    """Remove a causal model's `TEXT_TOKENS` from `validation_tokens`, where older stores have it.
+
+    MLflow has no call that deletes a metric.
+    """
+    with closing(sqlite3.connect(file, timeout=60)) as database, database:
+        for table in ("metrics", "latest_metrics"):
+            database.execute(
+                f"DELETE FROM {table} WHERE key = 'validation_tokens' AND (run_uuid, value) IN "
+                "(SELECT run_uuid, m.value FROM latest_metrics m JOIN tags t USING (run_uuid) "
+                "WHERE m.key = ? AND t.key = 'measure' AND t.value = 'perplexity')",
+                [TEXT_TOKENS],
+            )
+
+
+def make_usable(file: Path) -> bool:
+    """Make the store if it is missing or damaged, and say whether it is new."""
+    if file.exists():
+        if _is_sound(file):
+            return False
+        for suffix in ("", "-journal", "-wal", "-shm"):  # SQLite would apply those to the new one
+            set_aside(str(file.parent), file.name + suffix)
+    _create(file)
+    return True
+
+
+def _is_sound(file: Path) -> bool:
+    """Check the file, and that it has MLflow's tables: to SQLite an empty file is sound."""
+    try:
+        with closing(sqlite3.connect(file, timeout=60)) as database:
+            database.execute(f"SELECT 1 FROM {', '.join(_TABLES)} LIMIT 0")
+            return bool(database.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",))
+    except UnicodeDecodeError:  # of a message that quotes the damage
+        return False
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE:
+            return False
+        raise  # it is locked, or we may not read it
+
+
+def _create(file: Path) -> None:
     """MLflow makes one by some hundred changes to its tables, and waits for the disk after each.
 
     A draft need not wait, and a kill then leaves no file that is half made.
     """
-    if file.exists():
-        return
     with tempfile.TemporaryDirectory(prefix="morphlm-", ignore_cleanup_errors=True) as folder:
         draft = Path(folder, file.name)
 
