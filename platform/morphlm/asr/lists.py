@@ -116,7 +116,9 @@ class Lists:
         order = np.lexsort((rows.ranks, rows.owners))
         if (np.diff(order) != 1).any():
             rows = rows.take(order)
-        for row in np.flatnonzero((np.diff(rows.owners) == 0) & (np.diff(rows.ranks) == 0)):
+        is_repeated = (np.diff(rows.owners) == 0) & (np.diff(rows.ranks) == 0)
+        if is_repeated.any():
+            row = int(is_repeated.argmax())
             raise given_twice(rows.keys[row + 1], rows.places[row + 1], rows.places[row])
         return cls(name, rows)
 

@@ -14,6 +14,8 @@ class StateLayer(CacheLayerMixin):
 
     is_croppable = False
     supports_early_init = False
+    state: State | None
+    _columns: int
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,7 +32,7 @@ class StateLayer(CacheLayerMixin):
         return hidden_BTD
 
     def reset(self) -> None:
-        self.state: State | None = None
+        self.state = None
         self._columns = 0
 
     def get_seq_length(self) -> int:

@@ -3,7 +3,8 @@
 Shapes: B rows, T tokens, D width, V vocabulary.
 """
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -31,7 +32,13 @@ from morphlm.models.network import CausalNetwork
 from morphlm.subwords.tokens import END, PAD
 
 _IGNORED = -100
-_accept_past_key_values = deprecate_kwarg("past_key_values", "5.40.0", new_name="cache")
+_Forward = TypeVar("_Forward", bound=Callable[..., Any])
+
+
+def _with_usual_options(forward: _Forward) -> _Forward:
+    """Let `forward` take `return_dict`, and `past_key_values` as the older name of `cache`."""
+    rename = deprecate_kwarg("past_key_values", "5.40.0", new_name="cache")
+    return cast(_Forward, rename(can_return_tuple(forward)))
 
 
 class _Config(PreTrainedConfig):
@@ -58,7 +65,7 @@ class LstmConfig(_Config):
 class _PreTrained(PreTrainedModel):
     base_model_prefix = "network"  # which transformers puts before the names in our weights' file
     supports_gradient_checkpointing = True
-    _keep_in_fp32_modules_strict: ClassVar = ["network"]
+    _keep_in_fp32_modules_strict = ["network"]  # noqa: RUF012
 
     def __init__(self, config: _Config) -> None:
         super().__init__(config)
@@ -101,8 +108,7 @@ class _PreTrained(PreTrainedModel):
 
 
 class _Model(_PreTrained):
-    @_accept_past_key_values
-    @can_return_tuple
+    @_with_usual_options
     def forward(
         self,
         input_ids: Tensor,
@@ -117,13 +123,12 @@ class _Model(_PreTrained):
 class _ForCausalLM(_PreTrained, GenerationMixin):
     def adjust_generation_fn(self, *args: Any, **kwargs: Any) -> None:
         """Add the ids of `</s>` and `<pad>`, which `generate` looks for in the folder's files."""
-        super().adjust_generation_fn(*args, **kwargs)
+        super().adjust_generation_fn(*args, **kwargs)  # type: ignore[misc]
         names = "bos_token_id", "eos_token_id", "pad_token_id"
         ids = {name: getattr(self.config, name) for name in names}
         self.generation_config.update(defaults_only=True, **ids)
 
-    @_accept_past_key_values
-    @can_return_tuple
+    @_with_usual_options
     def forward(
         self,
         input_ids: Tensor,
@@ -153,20 +158,21 @@ class _ForCausalLM(_PreTrained, GenerationMixin):
         **unused: Any,
     ) -> Any:
         """Compute transformers' own loss, without the targets in padding or just after it."""
-        given_BT = shift_labels
-        if given_BT is None:
-            shift_labels = given_BT = F.pad(labels_BT[:, 1:], (0, 1), value=_IGNORED)
+        if shift_labels is not None:
+            kept_BT = given_BT = shift_labels
+        else:
+            kept_BT = given_BT = F.pad(labels_BT[:, 1:], (0, 1), value=_IGNORED)
             if attention_mask is not None:
                 is_real_BT = attention_mask[:, -labels_BT.shape[1] :].bool()
                 follows_BT = is_real_BT.roll(-1, dims=1) & (is_real_BT.cumsum(1) > 0)
-                shift_labels = given_BT.where(follows_BT, _IGNORED)
+                kept_BT = given_BT.where(follows_BT, _IGNORED)
         loss = self.loss_function(
-            logits_BTV, None, logits_BTV.shape[-1], num_items_in_batch, shift_labels=shift_labels
+            logits_BTV, None, logits_BTV.shape[-1], num_items_in_batch, shift_labels=kept_BT
         )
         if num_items_in_batch is None:
             return loss
         # Trainer has counted the targets that were left out too, which must not dilute the mean.
-        given, kept = (torch.count_nonzero(x != _IGNORED) for x in (given_BT, shift_labels))
+        given, kept = given_BT.ne(_IGNORED).sum(), kept_BT.ne(_IGNORED).sum()
         return loss * (given / kept.clamp(min=1))
 
 
