@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from morphlm.pipeline import cluster, experiment
 from morphlm.pipeline.cleaning import clean
 from morphlm.pipeline.lease import leasing
 from morphlm.report.attempt import Attempt
@@ -86,6 +87,48 @@ def test_the_model_that_another_began_from_is_kept(output):
     assert planned(output, **OLD).arms[0].is_done()
 
 
+def test_a_chain_of_continued_models_is_kept(output):
+    second = scored(output, init=str(output / model(output, **OLD) / "model")).arms[0].model
+    scored(output, init=f"{second.folder}/model")
+    clean(str(output))
+    assert planned(output, **OLD).arms[0].is_done()
+    assert second.is_finished()
+
+
+@pytest.mark.parametrize("source", ["{model}/model", "{lexicon}/segmentation.txt"])
+def test_the_lexicon_that_a_result_was_given_is_kept(output, source):
+    old = planned(output, **OLD)
+    given = source.format(model=old.arms[0].model.folder, lexicon=old.lexicon.folder)
+    scored(output, **ONE, lexicon=given)
+    assert model(output, **ONE) in freed(output)
+    assert planned(output, **ONE, lexicon=given).arms[0].is_done()
+
+
+def test_a_users_copies_of_stages_are_left_alone(output):
+    copies = [
+        shutil.copytree(output / path, output / path.replace("/", "/backup-"))
+        for path in stages(output, **OLD)
+    ]
+    before = list(map(contents, copies))
+    assert model(output, **OLD) in freed(output)
+    assert list(map(contents, copies)) == before
+
+
+def test_no_model_is_deleted_while_the_results_are_lost(output):
+    (output / "results.json").write_text("")
+    assert all(path.endswith("/checkpoints") for path in freed(output))
+
+
+def test_a_job_that_is_still_waiting_for_machines_keeps_what_it_will_read(output, monkeypatch):
+    def clean_meanwhile(*_):
+        raise SystemExit(freed(output))
+
+    monkeypatch.setattr(cluster, "connect", clean_meanwhile)
+    with pytest.raises(SystemExit) as ending:
+        experiment.run(planned(output, init=str(output / model(output, **OLD) / "model")).recipe)
+    assert ending.value.code == {f"{model(output, **ONE)}/checkpoints"}
+
+
 def test_a_sweep_keeps_its_trials_but_not_their_checkpoints(output):
     earlier = trained(output, "earlier", **ONE, seed=1).arms[0].model
     loser, stopped = (trained(output, "last", **ONE, seed=n).arms[0].model for n in (2, 3))
@@ -97,6 +140,9 @@ def test_a_sweep_keeps_its_trials_but_not_their_checkpoints(output):
 
     scored(output, **ONE, seed=4, sweep="last")
     update_identity(str(output), trials=[])
+    assert earlier.path not in freed(output, dry_run=True)  # its sweep was never decided
+    scored(output, **ONE, seed=5, sweep="earlier")
+    scored(output, **ONE, seed=6, sweep="last")
     assert {earlier.path, f"{stopped.path}/checkpoints"} <= freed(output)
     assert loser.is_finished()
     assert Attempt.load(stopped.folder).status == "stopped"

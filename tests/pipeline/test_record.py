@@ -62,6 +62,23 @@ def test_a_run_with_no_lists_has_no_error_rates_in_its_rows(output, run_again):
     assert not [row for row in results(output) if "rescored_wer" in row]
 
 
+def test_an_edited_model_card_is_set_aside(output, run_again):
+    [card] = output.glob("models/transformer_xl*/model/README.md")
+    card.write_text(edited := card.read_text().replace("## Usage", "My notes.\n\n## Usage"))
+    assert run_again().returncode == 0
+    assert "My notes." not in card.read_text()
+    assert [file.read_text() for file in output.glob("set-aside/**/README.md")] == [edited]
+
+
+def test_restored_results_name_a_model_that_took_its_place_again(output, run_again):
+    scored(output, **ONE, seed=7)
+    assert run_again().returncode == 0
+    named = {row["model_dir"] for row in results(output)}
+    (output / "results.json").unlink()
+    repair([planned(output, **ONE)])
+    assert {row["model_dir"] for row in results(output)} == named
+
+
 def test_a_lost_curve_comes_back_with_no_checkpoints(output):
     plan = planned(output, **ONE)
     folder = Path(plan.arms[0].model.folder)

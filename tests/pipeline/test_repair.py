@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from morphlm import InputError
 from morphlm.pipeline import cluster
-from morphlm.pipeline.repair import repair, restore_weights
+from morphlm.pipeline.repair import repair
 from morphlm.report.results import read_results
 from tests.damage import DAMAGES
 from tests.pipeline.outputs import ARGUMENTS, contents, planned, scored
@@ -122,17 +122,29 @@ def test_weights_with_no_copy_are_not_trained_again_unasked(output):
         assert contents(folder) == before
 
 
-def test_other_weights_are_neither_overwritten_nor_scored_as_the_trained_ones(output):
+def test_weights_that_keep_their_size_but_do_not_load_come_back(output):
     plan, folder = model_of(output)
+    before = but_manifest(folder)
+    with open(folder / "model/model.safetensors", "r+b") as file:
+        file.write(b"mistake!")
+    repair([plan])
+    assert but_manifest(folder) == before
+
+
+@pytest.mark.parametrize("has_manifest", [True, False])
+def test_other_weights_are_neither_overwritten_nor_taken_for_the_trained_ones(output, has_manifest):
+    plan, folder = model_of(output)
+    if not has_manifest:
+        (folder / "manifest.json").unlink()
     file, before = folder / "model/model.safetensors", but_manifest(folder)
     save_file({name: 2 * x for name, x in load_file(file).items()}, file, {"format": "pt"})
     tuned = file.read_bytes()
     with pytest.raises(InputError, match="has other weights than training left there"):
-        restore_weights(plan.arms[0], plan)
+        repair([plan])
     assert file.read_bytes() == tuned
     file.unlink()  # as the error advises
     repair([plan])
-    assert but_manifest(folder) == before
+    assert but_manifest(folder) == before if has_manifest else " resumed" in plan.describe()
 
 
 @pytest.mark.parametrize(

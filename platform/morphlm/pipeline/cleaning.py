@@ -5,16 +5,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from morphlm import console, storage
-from morphlm.pipeline.lease import Lease, leasing
+from morphlm.pipeline.lease import CLEANING, Lease, leasing
 from morphlm.pipeline.stages import WEIGHTS
 from morphlm.report import identity, manifest
 from morphlm.report.archive import Finished, Trained, models_in, stages_in
-from morphlm.report.results import read_results
-from morphlm.training.task import CHECKPOINTS_FOLDER
+from morphlm.report.results import is_lost, read_results
+from morphlm.subwords import lexicon
+from morphlm.subwords.learning import segmentation
+from morphlm.training.task import CHECKPOINTS_FOLDER, MODEL_FOLDER
 
 _PREPARATION = ("sentences", "lexicons", "tokens", "text", "statistics")
-_STAGE = re.compile(r".+-([0-9a-f]{16})")  # whatever else is in those folders is the user's
+_STAGE = re.compile(r"\w+/(?P<name>.+)-[0-9a-f]{16}")
+_SOURCE_FILES = WEIGHTS, f"{MODEL_FOLDER}/{lexicon.FILE}", lexicon.FILE, segmentation.FILE
+_ENDED = "finished", "stopped"
 _FINISHED = "its model is finished"
+_WAIT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,8 @@ def clean(output: str, *, dry_run: bool = False, keep_models: bool = False) -> l
     found = _leave_to_jobs(_unneeded(output, keep_models), Lease(output, 0))
     if dry_run or not found:
         return found
-    with leasing(output, 0) as lease, lease.holding({x.stage for x in found}):
+    stages = {CLEANING, *(x.stage for x in found)}
+    with leasing(output, _WAIT_SECONDS) as lease, lease.holding(stages):
         found = _leave_to_jobs(found, lease)  # one may have begun since
         for item in found:  # first, so that a stage that is half deleted counts as unfinished
             if item.path == item.stage:
@@ -60,14 +66,14 @@ def _unneeded(output: str, keep_models: bool) -> list[Unneeded]:
     models = models_in(output)
     # A result whose own model is damaged replaces nothing.
     winners = [x for x in models if x.path in named and _is_sound(x)]
+    keep_models = keep_models or is_lost(output)  # then `named` is only a guess
     replaced = set() if keep_models else _replaced(output, models, named, winners)
     kept = [model for model in models if model.path not in replaced]
     reasons = dict.fromkeys(sorted(replaced), "a later model has its place in the results")
     for model in kept:
-        if reason := _why_spent(model, winners):
+        if _is_ours(output, model.path) and (reason := _why_spent(model, winners)):
             reasons[f"{model.path}/{CHECKPOINTS_FOLDER}"] = reason
-    folders = [x for x in storage.names(storage.join(output, "models")) if _STAGE.fullmatch(x)]
-    if unknown := sorted({f"models/{x}" for x in folders} - {model.path for model in models}):
+    if unknown := sorted({*_stage_paths(output, "models")} - {model.path for model in models}):
         console.warn(f"{unknown[0]} does not say what it was trained on, so all text is kept")
     else:
         reasons |= dict.fromkeys(_unused_preparation(output, models, kept), "no model needs it")
@@ -80,30 +86,43 @@ def _replaced(
 ) -> set[str]:
     """Find the models whose run or sweep is over, and whose place in the results another has."""
     trials = identity.read_identity(output).get("trials", [])
-    sweeps = {model.attempt.sweep for model in models if model.path in named} - {""}
+    current = {model.attempt.sweep for model in models if model.path in named} - {""}
+    decided = {model.attempt.sweep for model in models if model.scores} - {""}
     replaced = {
-        model.path: model
+        model.path
         for model in models
         if model.path not in (*named, *trials)
-        and model.attempt.sweep not in sweeps
-        and (model.scores or (model.attempt.sweep and model.status in ("finished", "stopped")))
+        and _is_ours(output, model.path)
+        and model.attempt.sweep not in current
+        and (model.scores or (model.attempt.sweep in decided and model.status in _ENDED))
         and any(_is_rival(model, winner) for winner in winners)
     }
-    # A run with `init` reads the model that it began from, every time.
-    kept = [model for model in models if model.path not in replaced]
-    starts = {model.attempt.inputs["init"] for model in kept if "init" in model.attempt.inputs}
-    return {
-        path for path, model in replaced.items() if not (starts and _weights_of(model) in starts)
-    }
+    while True:  # a model that is spared may itself have begun from another
+        sources = _sources(model for model in models if model.path not in replaced)
+        if not (spared := {path for path in replaced if _holds(output, path, sources)}):
+            return replaced
+        replaced -= spared
 
 
 def _is_rival(one: Trained, other: Trained) -> bool:
     return all(one.attempt.settings[x] == other.attempt.settings[x] for x in ("model", "marking"))
 
 
-def _weights_of(model: Trained) -> str:
-    location = storage.join(model.output, model.path, WEIGHTS)
-    return storage.fingerprint(location) if storage.exists(location) else ""
+def _is_ours(output: str, path: str) -> bool:
+    """Tell a stage from a user's folder, such as a copy of it under another name."""
+    match, stage = _STAGE.fullmatch(path), Finished.at(storage.join(output, path))
+    return match is not None and (not stage or match["name"] == stage.name)
+
+
+def _sources(models: Iterable[Trained]) -> set[str]:
+    """Collect the fingerprints of what `init` and `lexicon` named, which every rerun reads."""
+    found = (x.attempt.inputs.get("init") or x.lexicon.inputs.get("lexicon") for x in models)
+    return set(filter(None, found))
+
+
+def _holds(output: str, path: str, fingerprints: set[str]) -> bool:
+    locations = (storage.join(output, path, name) for name in _SOURCE_FILES if fingerprints)
+    return any(storage.exists(x) and storage.fingerprint(x) in fingerprints for x in locations)
 
 
 def _why_spent(model: Trained, winners: list[Trained]) -> str | None:
@@ -126,15 +145,9 @@ def _is_sound(model: Trained) -> bool:
 
 
 def _has_best_weights(model: Trained) -> bool:
-    """Compare the weights with their checkpoint, where an older manifest has no hash of them."""
-    if "sha256" in manifest.read_manifest(model.stage.folder):
-        return True
-    from morphlm.training.checkpoints import differs_from_best  # torch loads slowly
+    from morphlm.pipeline.model_repair import has_other_weights  # torch loads slowly
 
-    folder = model.stage.folder
-    return not differs_from_best(
-        storage.join(folder, CHECKPOINTS_FOLDER), storage.join(folder, WEIGHTS)
-    )
+    return not has_other_weights(model.stage.folder)
 
 
 def _unused_preparation(output: str, models: list[Trained], kept: list[Trained]) -> Iterator[str]:
@@ -150,10 +163,15 @@ def _unused_preparation(output: str, models: list[Trained], kept: list[Trained])
     statistics = [x for x in stages["statistics"] if needed & {*x.inputs["tokens"]}]
     needed |= {x.key for x in statistics} | _inputs(statistics)
     needed |= {x.key for x in stages["text"] if _inputs([x]) <= needed}
-    for kind in _PREPARATION:
-        for name in storage.names(storage.join(output, kind)):
-            if (stage := _STAGE.fullmatch(name)) and stage[1] not in needed:
-                yield f"{kind}/{name}"
+    sources = _sources(kept)
+    for path in (path for kind in _PREPARATION for path in _stage_paths(output, kind)):
+        if path.rpartition("-")[2] not in needed and not _holds(output, path, sources):
+            yield path
+
+
+def _stage_paths(output: str, kind: str) -> list[str]:
+    paths = (f"{kind}/{name}" for name in storage.names(storage.join(output, kind)))
+    return [path for path in paths if _is_ours(output, path)]
 
 
 def _inputs(stages: Iterable[Finished]) -> set[str]:

@@ -4,7 +4,8 @@ Modules that import Ray are imported only once it is connected. A run with nothi
 dry run and most errors therefore never wait for it.
 """
 
-from contextlib import ExitStack, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from morphlm import console, storage
@@ -12,9 +13,9 @@ from morphlm.errors import InputError
 from morphlm.models.description import CONFIG_FILE
 from morphlm.pipeline import cluster
 from morphlm.pipeline.interruptions import time_limit
-from morphlm.pipeline.lease import Lease
+from morphlm.pipeline.lease import Lease, reading
 from morphlm.pipeline.plan import Arm, Plan, make_plan
-from morphlm.pipeline.repair import repair, restore_weights
+from morphlm.pipeline.repair import repair
 from morphlm.pipeline.resources import Placement
 from morphlm.pipeline.spread import Spread
 from morphlm.report.results import Row
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 def prepare(recipe: Recipe) -> Plan:
     """Corpus to token shards, with its statistics."""
-    with time_limit(recipe.max_hours):
+    with job(recipe):
         plan = _announce(recipe, train=False)
         from morphlm.pipeline.record import recording
 
@@ -41,7 +42,7 @@ def prepare(recipe: Recipe) -> Plan:
 
 def train(recipe: Recipe) -> Plan:
     """Prepare, then train each model under each marking."""
-    with time_limit(recipe.max_hours):
+    with job(recipe):
         plan = _announce(recipe, train=True, scores=False)
         _carry_out(plan, scores=False)
     return plan
@@ -49,7 +50,7 @@ def train(recipe: Recipe) -> Plan:
 
 def evaluate(recipe: Recipe) -> list[Row]:
     """Score models that are trained already. Asked for one that is not, it spends nothing."""
-    with time_limit(recipe.max_hours):
+    with job(recipe):
         plan = _announce(recipe, train=True)
         for arm in plan.arms:
             if not arm.model.is_finished():
@@ -63,8 +64,16 @@ def evaluate(recipe: Recipe) -> list[Row]:
 
 def run(recipe: Recipe) -> list[Row]:
     """Prepare, then train and score each model under each marking."""
-    with time_limit(recipe.max_hours):
+    with job(recipe):
         return _carry_out(_announce(recipe, train=True), scores=True)
+
+
+@contextmanager
+def job(recipe: Recipe) -> Iterator[None]:
+    """Start a job's clock, and show it in its output folder, before it plans anything."""
+    cluster.check_lasting(recipe.output, "output={}")
+    with time_limit(recipe.max_hours), reading(recipe.output):
+        yield
 
 
 def _carry_out(plan: Plan, *, scores: bool) -> list[Row]:
@@ -104,7 +113,6 @@ def _carry_out(plan: Plan, *, scores: bool) -> list[Row]:
 
 
 def _announce(recipe: Recipe, *, train: bool, scores: bool = True) -> Plan:
-    cluster.check_lasting(recipe.output, "output={}")
     plan = make_plan(recipe, train=train)
     console.note(plan.describe(scores=scores))
     repair([plan])
@@ -149,8 +157,6 @@ def check_nodes(arms: list[Arm], plan: Plan, placement: Placement) -> None:
 def score(arm: Arm, plan: Plan, placement: Placement) -> None:
     from morphlm.pipeline import checks, evaluate
 
-    if not arm.is_done():
-        restore_weights(arm, plan)
     if arm.unscored():
         check_nodes([arm], plan, placement)
         with checks.supplied(plan.recipe.wait_seconds, placement):

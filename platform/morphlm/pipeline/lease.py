@@ -21,7 +21,10 @@ from morphlm.pipeline.interruptions import heed, heeding
 SECONDS = 120.0
 RECORDS = "records"
 """Held like a stage, for a moment, to change the files that all jobs share."""
+CLEANING = "cleaning"
+"""Held by `morphlm clean` while it deletes."""
 _PREFIX = "lease-"
+_READER = "reader-"  # and an id: held by `reading`, and in no other job's way
 _SECONDS_BEFORE_SAYING = 3.0
 _SECONDS_KEPT = 86_400.0  # an expired file that is in nobody's way: its job may yet wake up
 
@@ -61,7 +64,8 @@ class Lease:
                 self.renew()
 
     def is_alone(self) -> bool:
-        return not self.live_jobs()
+        """Tell whether no other job is writing into this output."""
+        return all(job.stages and job.stages[0].startswith(_READER) for job in self.live_jobs())
 
     def live_jobs(self) -> list[Holder]:
         """List the other jobs that are running into this output."""
@@ -154,3 +158,16 @@ def leasing(output: str, wait_seconds: float) -> Iterator[Lease]:
             yield lease
     finally:
         lease.close()
+
+
+@contextmanager
+def reading(output: str) -> Iterator[None]:
+    """Keep `morphlm clean` from deleting the stages that a job plans to reuse."""
+    output = storage.absolute(output)
+    if not storage.is_folder(output):
+        yield
+        return
+    with leasing(output, 2 * SECONDS) as lease, lease.holding([_READER + uuid.uuid4().hex]):
+        with lease.holding([CLEANING]):  # one that began before it could see us
+            pass
+        yield

@@ -30,7 +30,9 @@ def repair_model(arm: Arm, normalize: NormalizeSettings) -> None:
     tokenizer = _tokenizer(arm, bool(listed), f"{MODEL_FOLDER}/{LEXICON_FILE}" in faults)
     size, context = len(tokenizer.vocabulary), arm.description.context
     network = network_class(arm.description.model).create(arm.settings, size, context)
-    has_weights = _load_weights(network, stage, WEIGHTS in faults)
+    has_weights = _load_weights(
+        network, stage, WEIGHTS in faults or has_other_weights(stage.folder)
+    )
     points = _curve(stage, listed, curve.FILE in faults)
 
     with tempfile.TemporaryDirectory(prefix="morphlm-") as folder:
@@ -46,6 +48,14 @@ def repair_model(arm: Arm, normalize: NormalizeSettings) -> None:
         set_aside(stage.output, f"{stage.path}/{manifest.FILE}")
         stage.finish(_summary(network, points))
     console.note(f"{arm.title}: made again, with no training: {', '.join(made or [manifest.FILE])}")
+
+
+def has_other_weights(folder: str) -> bool:
+    """Compare a model's weights with its best checkpoint, where no manifest has a hash of them."""
+    if "sha256" in (manifest.find_manifest(folder) or {}):
+        return False
+    saved, weights = (storage.join(folder, name) for name in (CHECKPOINTS_FOLDER, WEIGHTS))
+    return storage.exists(weights) and checkpoints.differs_from_best(saved, weights)
 
 
 def _put(name: str, source: str, stage: Stage) -> bool:

@@ -15,7 +15,14 @@ from morphlm.report.archive import Trained, models_in
 from morphlm.report.attempt import SECONDS_BETWEEN_SAVES, Attempt, Status
 from morphlm.report.card import write_card
 from morphlm.report.identity import update_identity
-from morphlm.report.results import ERROR_RATES, Row, add_results, read_results, row_of
+from morphlm.report.results import (
+    ERROR_RATES,
+    Row,
+    add_results,
+    is_scored_last,
+    read_results,
+    row_of,
+)
 from morphlm.settings import Recipe
 from morphlm.tracking import mirror
 from morphlm.tracking.runs import Run, Tracker
@@ -92,9 +99,10 @@ class Record:
         return rows
 
     def _make_latest(self, arm: Arm) -> None:
-        """Of a model's several test texts or lists, the report shows the one finished last."""
+        """Renew reused scores' times. The report shows the latest, and so do restored results."""
         model = self._read(arm)
-        shown = {stage.key for stage in [*model.scores.values(), model.rescoring]}
+        own = [*model.scores.values(), model.rescoring]
+        shown = {stage.key for stage in own} if is_scored_last(model) else set()
         for stage in [*(stage for _, stage in arm.scores.values()), arm.rescoring]:
             if stage and stage.key not in shown:
                 stage.finish(stage.summary())

@@ -6,18 +6,18 @@ from morphlm.report import identity, results
 from morphlm.report.set_aside import set_aside
 
 
-def repair(plans: list[Plan]) -> None:
+def repair(plans: list[Plan], *, with_weights: bool = True) -> None:
     """Complete the trained models, reopen the other damaged stages, and restore the records."""
     output, recipe = plans[0].output, plans[0].recipe
     stages = {stage.path: stage for plan in plans for _, stage in plan.stages()}
-    damaged = {path: stage for path, stage in stages.items() if stage.is_damaged()}
+    damaged = {path: x for path, x in stages.items() if x.is_damaged(with_weights)}
     if not (damaged or results.is_lost(output) or identity.is_damaged(output)):
         return
     arms = {arm.model.path: (arm, plan) for plan in plans for arm in plan.arms}
     with leasing(output, recipe.wait_seconds) as lease:
         for path, stage in damaged.items():
             with lease.holding([(stage.inside or stage).path]):
-                if not stage.is_damaged():  # the job that we waited for has seen to it
+                if not stage.is_damaged(with_weights):  # the job that we waited for saw to it
                     continue
                 if path in arms:
                     _repair_model(*arms[path])
@@ -30,7 +30,7 @@ def repair(plans: list[Plan]) -> None:
 
 
 def restore_weights(arm: Arm, plan: Plan) -> None:
-    """Check the weights before they are scored. They are too large to read at every start."""
+    """Check a winner's weights. Those of all a sweep's trials are too many to read at its start."""
     if arm.model.faults(with_weights=True):
         _repair_model(arm, plan)
 

@@ -33,7 +33,7 @@ REVISIONS = {
     "statistics": 1,
     "models": 1,
     "scores": 1,
-    "rescoring": 1,
+    "rescoring": 2,
 }
 WEIGHTS = f"{MODEL_FOLDER}/{WEIGHTS_FILE}"
 # Files whose content the manifest vouches for. Shards of a corpus are too large to read at every
@@ -106,10 +106,10 @@ class Stage:
         """List the manifest's files that are missing or changed, reading the weights if asked."""
         return faults(self.folder, unread=() if with_weights else (WEIGHTS,))
 
-    def is_damaged(self) -> bool:
+    def is_damaged(self, with_weights: bool = False) -> bool:
         """Tell whether a file, or the manifest itself, was lost or changed after it finished."""
         if find_manifest(self.folder):
-            return bool(self.faults())
+            return bool(self.faults(with_weights=with_weights))
         return any(storage.exists(storage.join(self.folder, x)) for x in (MANIFEST, WEIGHTS))
 
     def check_files(self, written: Iterable[str]) -> None:

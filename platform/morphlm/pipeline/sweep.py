@@ -6,11 +6,10 @@ from contextlib import ExitStack
 from morphlm import console, storage
 from morphlm.errors import InputError
 from morphlm.pipeline import cluster, experiment
-from morphlm.pipeline.interruptions import time_limit
 from morphlm.pipeline.lease import RECORDS
 from morphlm.pipeline.plan import Arm
 from morphlm.pipeline.record import Record, recording
-from morphlm.pipeline.repair import repair
+from morphlm.pipeline.repair import repair, restore_weights
 from morphlm.pipeline.resources import Placement
 from morphlm.pipeline.trials import Sweep, Trial, make_sweep
 from morphlm.recipe import Layers, describe
@@ -23,15 +22,14 @@ BEST_FOLDER = "best"
 
 
 def sweep(layers: Layers) -> list[Row]:
-    with time_limit(layers.recipe().max_hours):
+    with experiment.job(layers.recipe()):
         return _sweep(layers)
 
 
 def _sweep(layers: Layers) -> list[Row]:
-    cluster.check_lasting(layers.recipe().output, "output={}")
     plan = make_sweep(layers)
     console.note(plan.describe())
-    repair([trial.plan for trial in plan.trials])
+    repair([trial.plan for trial in plan.trials], with_weights=False)
     with ExitStack() as stack:
         placement = None
         if not _is_finished(plan):
@@ -62,6 +60,7 @@ def _sweep(layers: Layers) -> list[Row]:
 
         rows, winners = [], _winners(plan)
         for trial in winners:
+            restore_weights(trial.arm, trial.plan)
             if placement:
                 experiment.score(trial.arm, trial.plan, placement)
             rows += record.scored(trial.arm)

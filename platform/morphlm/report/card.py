@@ -1,15 +1,22 @@
 """A model folder's `README.md`: its data, its settings, its results and how to use it."""
 
+import hashlib
 import json
 
 from morphlm import storage
 from morphlm.models.description import CARD_FILE, TOKENIZER_FILE
 from morphlm.report import exports
 from morphlm.report.archive import Trained
+from morphlm.report.set_aside import set_aside
 from morphlm.report.tables import Table
 from morphlm.report.terminal import format_figure
 from morphlm.training.task import MODEL_FOLDER
 
+_SIGNATURE = b"\n<!-- sha256: "
+_UNSIGNED_END = (
+    b"errors and biases included.\n",
+    b"adds it.\n",
+)  # of older cards, which have no digest
 _USAGE = """
 ## Usage
 
@@ -66,10 +73,19 @@ _MASKED = {
 
 
 def write_card(model: Trained) -> None:
-    """Of a finished model. A card that is up to date is left alone."""
-    location, data = storage.join(model.stage.folder, MODEL_FOLDER, CARD_FILE), card(model).encode()
-    if not (storage.exists(location) and storage.read_bytes(location) == data):
-        storage.write_bytes(location, data)
+    """Bring a finished model's card up to date. One that was edited is first set aside."""
+    path = storage.join(model.path, MODEL_FOLDER, CARD_FILE)
+    location, new = storage.join(model.output, path), _signed(card(model).encode())
+    old = storage.read_bytes(location) if storage.exists(location) else b""
+    if old == new:
+        return
+    if old != _signed(old.rpartition(_SIGNATURE)[0]) and not old.endswith(_UNSIGNED_END):
+        set_aside(model.output, path)
+    storage.write_bytes(location, new)
+
+
+def _signed(text: bytes) -> bytes:
+    return text + _SIGNATURE + f"{hashlib.sha256(text).hexdigest()[:16]} -->\n".encode()
 
 
 def card(model: Trained) -> str:

@@ -49,6 +49,11 @@ def is_lost(output: str) -> bool:
     return bool(_scored_last(output))
 
 
+def is_scored_last(model: Trained) -> bool:
+    """Tell whether no other model of its kind and marking has later scores."""
+    return any(other.path == model.path for other in _latest_models(model.output))
+
+
 def restore(output: str) -> None:
     """Write a lost file again."""
     if is_lost(output):
@@ -71,7 +76,11 @@ def _stored(output: str) -> list[Row]:
 
 
 def _scored_last(output: str) -> list[Row]:
+    return [row_of(x, scores) for x in _latest_models(output) for scores in x.scores.values()]
+
+
+def _latest_models(output: str) -> list[Trained]:
     scored = [model for model in models_in(output) if model.scores]
     scored.sort(key=lambda model: max(stage.time for stage in model.scores.values()))
     latest = {(x.stage.settings["model"], x.stage.settings["marking"]): x for x in scored}
-    return [row_of(x, scores) for x in latest.values() for scores in x.scores.values()]
+    return list(latest.values())
