@@ -43,6 +43,8 @@ def test_a_plus_in_plain_references_is_text(tmp_path, cli, marking, heard, said,
     ("marking", "marked", "words"),
     [
         ("+m+", r"numero+ +on \+358 c\+\+ on", "numeroon +358 c++ on"),
+        ("+m+", "vuonna 19+ +17 on", "vuonna 1917 on"),
+        ("wordpiece", "vuonna 19 ##17 on", "vuonna 1917 on"),
         ("+m+", "talo+ +ssa on", "talossa on"),
         ("+m+", "talo +ssa on", "talossa on"),
         ("+m", "talo +ssa on", "talossa on"),

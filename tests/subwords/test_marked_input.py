@@ -142,6 +142,41 @@ def test_a_slow_pipe_gets_the_files_answer(cli, monkeypatch, capsysbinary, lines
     assert [x.decode() for x in capsysbinary.readouterr()] == [whole.stdout, whole.stderr]
 
 
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (
+            ["", '<doc id="1" url="?curid=1" title="A">', "A", "", PROSE, "</doc>"],
+            "goes on as wiki",
+        ),
+        ([PROSE, "kissa &amp; koira"], "has markup"),
+    ],
+)
+def test_markup_that_a_slow_pipe_brings_late_is_not_passed_over(
+    monkeypatch, capsysbinary, lines, message
+):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(Pipe(lines))))
+    monkeypatch.setattr(select, "select", lambda ready, *_: (ready, [], []))
+    with pytest.raises(SystemExit):
+        main(["normalize"])
+    assert message in capsysbinary.readouterr().err.decode()
+
+
+def test_a_long_price_list_may_begin_a_text():
+    lines = [PRICE] * 150 + [PROSE] * 5000
+    assert verdict([Block("a", 1, lines)]) == lines
+
+
+def test_a_lone_word_start_is_a_mark_of_sentencepiece():
+    assert "--marking sentencepiece" in verdict([Block("a", 1, ["▁ k o i r a", "▁ 明天 见"])])
+
+
+def test_wordpieces_are_joined_across_an_apostrophe_or_a_hyphen():
+    assert verdict([Block("a", 1, ["vaa ' an linja - auto ##ssa"])], "##") == [
+        "vaa'an linja-autossa"
+    ]
+
+
 def test_endless_marked_text_is_refused_with_no_line_answered():
     blocks = (Block("a", number, [MARKED]) for number in range(1, 10**9))
     with pytest.raises(InputError, match="a:1: the text is already segmented"):

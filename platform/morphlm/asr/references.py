@@ -4,6 +4,7 @@ They are usually plain words, and there `50 euroa +alv` looks just as `talo +ssa
 The hypotheses, whose words are known, tell the two apart. Where they do not, the user is asked.
 """
 
+import re
 from collections.abc import Iterator
 
 from morphlm import console
@@ -21,6 +22,7 @@ from morphlm.subwords.markings import MARKINGS
 
 _LIKE_PROSE = ("+m", "m+")
 _HYPOTHESES_TRIED = 1000
+_CUT_NUMBER = re.compile(r" (?:\+|##)\d|\d\+ ")  # no sign of a marking by itself, as in `+358`
 
 
 def marking_of_references(
@@ -33,7 +35,9 @@ def marking_of_references(
     if marking in MARKINGS and any("\\+" in line.text for line in references.values()):
         return marking  # only marked text has escapes
     if not likeliest_marking([line.text.lower() for line in references.values()]):
-        return "none"  # the usual case, found without a look at the hypotheses
+        has_cut_numbers = any(_CUT_NUMBER.search(line.text) for line in references.values())
+        is_marked = has_cut_numbers and marking and _joining_helps(references, lists, marking)
+        return marking if marking and is_marked else "none"
     doubtful = dict(_without_words_heard(references, lists, is_lowered=marking == "m+"))
     if not (found := likeliest_marking(texts := list(doubtful.values()))):
         return "none"

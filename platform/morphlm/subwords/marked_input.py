@@ -26,15 +26,16 @@ _SIGNS = {
     "subword-nmt": regex.compile(r"@@(?<=[\p{L}\p{M}\p{N}]@@)[ \t]\S"),
     # The first in a line counts only at the line's start.
     "sentencepiece": regex.compile(
-        r"(?m)▁(?<!\S▁)(?:(?<=^(?:<s>)?[ \t]*▁)(?=\w)|(?=[ \t]?\w)(?<=▁[ \t]?\w.*?▁))"
+        r"(?m)▁(?<!\S▁)(?:(?<=^(?:<s>)?[ \t]*▁)(?=[ \t]?\w)|(?=[ \t]?\w)(?<=▁[ \t]?\w.*?▁))"
     ),
     "wordpiece": regex.compile(r"##(?<=[\p{L}\p{M}\p{N}][ \t]##)\p{L}"),
 }
 _WORD_STARTS = {BOUNDARY: BOUNDARY, "sentencepiece": pieces.WORD_START}
 # In segmented text a tenth to a half of the tokens show a sign; in prose almost none seem to.
 _MARKED_SHARE = 0.03
-# A text's first lines may be a price list. Until it has so many tokens, it may have spare marks.
-_FIRST_TOKENS, _SPARE_MARKS = 200_000, 100
+# A text's first lines may be a price list, so it is not refused before its end or so many tokens.
+_FIRST_TOKENS = 200_000
+_LINES_KEPT = 100  # of those with marks, to name the marking by
 
 
 def unmarked(
@@ -155,12 +156,11 @@ class _Judge:
             self._signs = []
         if (marks := _marks_in(line, self._signs)) and not self._is_in_doubt():
             self._marked_lines, self._where = [], lambda: block.where(index)
-        if marks and len(self._marked_lines) < _SPARE_MARKS:
+        if marks and len(self._marked_lines) < _LINES_KEPT:
             self._marked_lines.append(line)
         self._marks += marks
         self._tokens += line.count(" ") + 1
-        spare = _SPARE_MARKS if self._tokens < _FIRST_TOKENS else 0
-        if self._signs and _is_much(self._marks - spare, self._tokens):
+        if self._tokens >= _FIRST_TOKENS and self._is_in_doubt():
             self._refuse()
 
     def _refuse(self) -> None:

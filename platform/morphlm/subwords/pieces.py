@@ -10,6 +10,7 @@ WORD_START = "▁"
 _GOES_ON = re.compile(r"@@(?<=\S@@)(?:\s+|$)")
 _CONTINUES = re.compile(r"(?:^\s*|(?<=\S)\s+)##(?=\S)")
 _BYTES = re.compile(r"(?:<0x[0-9A-F]{2}>)+")
+_CUT_OUT = re.compile(r"(?<=\w) (['’-]) (?=\w)")
 _BERT_TAGS = re.compile(r"\[(?:CLS|SEP|PAD)\]")
 
 
@@ -28,7 +29,9 @@ def _join_sentencepiece(line: str) -> str:
 
 
 def _join_wordpiece(line: str) -> str:
-    return _CONTINUES.sub("", _BERT_TAGS.sub("", line).strip()).replace("[UNK]", UNKNOWN_WORD)
+    """Join the pieces, and the words that BERT's tokenizer has cut at `'` or `-`."""
+    words = _CONTINUES.sub("", _BERT_TAGS.sub("", line).strip()).replace("[UNK]", UNKNOWN_WORD)
+    return _CUT_OUT.sub(r"\1", words)
 
 
 JOINS: dict[str, Callable[[str], str]] = {

@@ -144,3 +144,13 @@ def test_tokens_with_spaces_in_their_analyses_stay_vrt(tmp_path):
     text = "<s>\nTalo\ttalo\tN Nom Sg\non\tolla\tV Prs Sg3\n.\t.\tPunct\n</s>"
     assert read(tmp_path / "a.txt", text, said=(said := [])) == ["Talo on ."]
     assert not any(notice.is_warning for notice in said)
+
+
+def test_lower_case_analyses_stay_vrt_with_no_sentence_tags(tmp_path):
+    text = "<p>\nSe\tse\tpron dem sg\nsatoi\tsataa\tv act past\n</p>"
+    assert read(tmp_path / "a.txt", text) == ["Se satoi"]
+
+
+def test_a_turn_in_each_sentence_tag_gets_a_warning(tmp_path):
+    read(tmp_path / "a.txt", "<s>\nA\tHei\n</s>\n<s>\nB\tJoo\n</s>", said=(said := []))
+    assert "may not be VRT" in said[0].message

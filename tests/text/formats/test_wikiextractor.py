@@ -33,6 +33,7 @@ def test_ranges_of_any_size_leave_out_the_same_titles(tmp_path, newline):
     [
         ('Se on <a href="j%C3%A4rvi">järve</a>llä.', "Se on järvellä."),
         ('<templatestyles src="a.css" />Yksi<br>kaksi&nbsp;km', "Yksi kaksi km"),
+        ("<gallery>Kuva<!-- poista --> on <code>x</code>", "Kuva on x"),
         ("Section::::Historia.", "Historia."),
         ("Luku formula_12 on pieni __NOTOC__", "Luku on pieni"),
         ("Jos a < b ja b > c, paina <Enter>", "Jos a < b ja b > c, paina <Enter>"),

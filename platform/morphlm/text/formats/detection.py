@@ -1,10 +1,11 @@
 """Which reader a file needs: the one that the user names, then its content, then its name."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from morphlm.errors import InputError
+from morphlm.text.blocks import Block, text_of
 from morphlm.text.formats.conllu import Conllu, is_conllu
 from morphlm.text.formats.format import Format
 from morphlm.text.formats.leftovers import warn_of_markup
@@ -15,7 +16,7 @@ from morphlm.text.formats.table import Table, has_column, is_table, may_be_table
 from morphlm.text.formats.vrt import Vrt, is_vrt
 from morphlm.text.formats.wikiextractor import Articles, is_wikiextractor
 from morphlm.text.notices import Notice
-from morphlm.text.source import Source
+from morphlm.text.source import HEAD_BYTES, Source
 
 
 class _Reader(NamedTuple):
@@ -54,21 +55,57 @@ def detect(source: Source, suffix: str) -> Format:
     may_be_other = not name and (_MAY_BE_MARKUP.match(head) or may_be_table(head))
     if not is_typed or may_be_other or settings.split_sentences:
         head = source.head()
+    elif not name and _choose(head, suffix, source) == "text":
+        return _PlainSoFar()
     chosen = {"tsv": "csv"}.get(name or "", name) or _choose(head, suffix, source)
     if chosen == "wikiextractor" and is_json(head):
         chosen = "jsonl"
     if chosen == "text" and not name:
-        warn_of_markup(head, source)
+        _warn_of_doubts(head, source)
     if chosen in ("text", "conllu", "wikiextractor") and settings.column and head.strip():
         _warn(
             source,
             f"is read as {chosen}, so {reading.option('column', settings.column)} is not used",
         )
-    elif chosen == "text" and not name and _has_tabs(head):
-        _warn(
-            source, f"seems to have columns, and is read whole. See {reading.option('column', 'N')}"
-        )
     return (_READERS[chosen].of if chosen in _READERS else Plain.of)(head, source)
+
+
+class _PlainSoFar(Plain):
+    """Standard input whose lines are answered as they come. Its head is judged once it is whole."""
+
+    def read(self, source: Source) -> Iterator[Block]:
+        blocks, texts, size = super().read(source), [], 0
+        for block in blocks:
+            texts.append(text_of(block.lines))
+            if (size := size + len(texts[-1]) + 1) >= HEAD_BYTES:
+                self._judge(texts, source)
+                yield block
+                yield from blocks
+                return
+            yield block
+        self._judge(texts, source)
+
+    def _judge(self, texts: list[str], source: Source) -> None:
+        head = "\n".join(texts)[:HEAD_BYTES]
+        if (found := _choose(head, "", source)) != "text":
+            option = source.reading.option
+            remedy = f"Give {option('format', found)}, or {option('format', 'text')} if it is text"
+            raise InputError(source.name, f"began as text, but goes on as {found}", remedy)
+        _warn_of_doubts(head, source)
+
+
+def _warn_of_doubts(head: str, source: Source) -> None:
+    """Warn of a file that is read as text, but has markup or columns."""
+    option = source.reading.option
+    if is_vrt(head, or_sentences=True):
+        message = (
+            f"has VRT's tags, but is read whole. For its tokens give {option('format', 'vrt')}"
+        )
+        _warn(source, f"{message}, or for one field of each line {option('column', 'N')}")
+        return
+    warn_of_markup(head, source)
+    if _has_tabs(head) and not source.reading.settings.column:
+        _warn(source, f"seems to have columns, and is read whole. See {option('column', 'N')}")
 
 
 def _warn(source: Source, message: str) -> None:

@@ -45,7 +45,9 @@ def is_vrt(head: str, *, or_sentences: bool = False) -> bool:
     tokens = sum(line[0] not in "< \t" and ("\t" in line or " " not in line) for line in rest)
     if tokens <= 0.8 * len(rest):
         return False
-    return or_sentences or not _are_sentences(rest, 2 if _SENTENCE.search(head) else 1)
+    has_analyses = all(line.count("\t") > 1 for line in rest)  # such as `pron pers sg`
+    least_signs = 2 if has_analyses or _SENTENCE.search(head) else 1
+    return or_sentences or not _are_sentences(rest, least_signs)
 
 
 def _are_sentences(lines: list[str], least_signs: int = 1) -> bool:
@@ -77,7 +79,8 @@ class Vrt:
     @classmethod
     def of(cls, head: str, source: Source) -> Self:
         names, wanted = _names_in(head) or (), source.reading.settings.column
-        rows = [line.split("\t") for line in head.split("\n", 300)[:300] if _is_token(line)]
+        lines = head.split("\n", 300)[:300]
+        rows = [line.split("\t") for line in lines if _is_token(line)]
         width = len(names) or max(map(len, rows), default=1)
         word = find_column(names, width, source, _WORD_FIELDS) if wanted or names else 0
         has_sentence_tags = bool(_SENTENCE.search(head))
@@ -95,7 +98,10 @@ class Vrt:
         if width == 1 and 2 * sum(row[0].strip().count(" ") > 1 for row in rows) > len(rows):
             remedy = source.reading.or_give("Put tabs between its fields", "format", "text")
             raise InputError(source.name, "has no tabs, and several words on a line", remedy)
-        is_doubtful = not has_sentence_tags or _are_sentences(list(map("\t".join, rows)))
+        are_turns = 1 < len(rows) <= len(_SENTENCE.findall("\n".join(lines)))  # one in each <s>
+        is_doubtful = (
+            not has_sentence_tags or are_turns or _are_sentences(list(map("\t".join, rows)))
+        )
         if width > 1 and is_doubtful and not source.reading.settings.format:
             option = source.reading.option
             message = (

@@ -20,7 +20,11 @@ _FIELDS = {"id", "url", "title", "text"}
 # The tags that `--links` and `--html` write, and those of a wiki that it does not know to remove.
 # Any other word in angle brackets is text.
 _INLINE_TAGS = r"[abius]|em|strong|span|font|su[bp]|small|big|abbr|nowiki|\w*include\w*"
-_OTHER_TAGS = "br|hr|p|div|h[1-6]|[uod]l|li|d[dt]|t[dhr]|table|center|blockquote|poem|ref|math"
+_OTHER_TAGS = (
+    "br|hr|p|div|h[1-6]|[uod]l|li|d[dt]|t[dhr]|table|center|blockquote|code|pre|"
+    "poem|ref|references|math|chem|gallery|timeline|score|mapframe|maplink|syntaxhighlight"
+)
+_COMMENT = re.compile(r"<!--(?:(?!<!--).)*?-->")
 _ATTRIBUTES = r"""(?:\s+[\w:-]+\s*=\s*(?:"[^"<>\n]*"|'[^'<>\n]*'|[^\s"'<>]+))"""
 _INLINE_TAG = re.compile(rf"(?i)</?(?:{_INLINE_TAGS}){_ATTRIBUTES}*\s*/?>")
 _OTHER_TAG = re.compile(rf"(?ai)<(?:(?:{_OTHER_TAGS})\s*|/\w+\s*|\w+\s*/|\w+{_ATTRIBUTES}+\s*/?)>")
@@ -92,7 +96,7 @@ def _without_markup(text: str) -> str:
     if "&" in text:
         text = unescaped(unescaped(text))  # `--html` escapes the wiki's own entities again
     if "<" in text:
-        text = _OTHER_TAG.sub(" ", _INLINE_TAG.sub("", text))
+        text = _OTHER_TAG.sub(" ", _INLINE_TAG.sub("", _COMMENT.sub("", text)))
     if "::::" in text:
         text = _LABEL.sub("", text)
     return _PLACEHOLDER.sub("", text) if "_" in text else text
