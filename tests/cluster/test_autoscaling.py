@@ -157,7 +157,7 @@ def test_a_gpu_node_without_a_driver_is_refused_before_the_corpus_is_prepared(cl
         assert job.wait() != 0
         assert "the GPU node's driver: no NVIDIA driver finds a GPU here" in job.output
     assert any(node.is_for_gpus for node in cloud.head.nodes())
-    assert not storage.sizes("s3://bucket/no-driver")
+    assert storage.names("s3://bucket/no-driver") == ["inputs"]  # what planning found, and no stage
 
 
 def restarted(job):
