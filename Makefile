@@ -2,8 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-# One process more than two cores need, since many tests wait. A file's tests share its fixtures.
-TEST_PROCESSES ?= 3
+# One for each of two cores: a third Ray cluster slows them all. A file's tests share its fixtures.
+TEST_PROCESSES ?= 2
 PYTEST := $(BIN)/pytest --numprocesses=$(TEST_PROCESSES) --dist=loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-quick test-gpu lint format
