@@ -34,6 +34,8 @@ os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112  # or other tests would 
 # Each Ray node would list its logs ten times a second, and gather metrics that no test reads.
 os.environ.update(RAY_LOG_MONITOR_MANY_FILES_THRESHOLD="0", LOG_NAME_UPDATE_INTERVAL_S="30")
 os.environ["REPORTER_UPDATE_INTERVAL_MS"] = "60000"
+# Ray Data would first ask for nodes after 10 s, when a test's stage is over. Read on import.
+os.environ["RAY_DATA_MIN_GAP_BETWEEN_AUTOSCALING_REQUESTS"] = "1"
 os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")  # fewer pages to fault and fork
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile morphlm again
 

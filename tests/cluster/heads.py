@@ -147,8 +147,6 @@ def started_head(cpus=0, workers=0, variables=()):
             arguments += [f"--autoscaling-config={home / 'cluster.yaml'}"]
             own |= dict.fromkeys(("RAY_FAKE_CLUSTER", "RAY_enable_autoscaler_v2"), "1")
             own |= {"AUTOSCALER_UPDATE_INTERVAL_S": "1", "RAY_CLOUD_INSTANCE_ID": _HEAD_ID}
-            # Ray Data asks for nodes every 10 s, and a test's stage may be over by then.
-            own["RAY_DATA_MIN_GAP_BETWEEN_AUTOSCALING_REQUESTS"] = "1"
             own |= {"RAY_OVERRIDE_NODE_ID_FOR_TESTING": _HEAD_ID}
             own["PYTHONPATH"] = f"{os.environ['PYTHONPATH']}:{ROOT}"  # for the provider
         with started(arguments, home / "log", RAY, forked=False, env=os.environ | env | own) as ray:
