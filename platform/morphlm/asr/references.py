@@ -36,8 +36,9 @@ def marking_of_references(
         return marking  # only marked text has escapes
     if not likeliest_marking([line.text.lower() for line in references.values()]):
         has_cut_numbers = any(_CUT_NUMBER.search(line.text) for line in references.values())
-        is_marked = has_cut_numbers and marking and _joining_helps(references, lists, marking)
-        return marking if marking and is_marked else "none"
+        if marking and has_cut_numbers and _joining_helps(references, lists, marking):
+            return marking
+        return "none"
     doubtful = dict(_without_words_heard(references, lists, is_lowered=marking == "m+"))
     if not (found := likeliest_marking(texts := list(doubtful.values()))):
         return "none"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from morphlm import console, storage
 from morphlm.pipeline.lease import CLEANING, Lease, leasing
+from morphlm.pipeline.repair import has_other_weights
 from morphlm.pipeline.stages import WEIGHTS
 from morphlm.report import identity, manifest
 from morphlm.report.archive import Finished, Trained, models_in, stages_in
@@ -95,17 +96,13 @@ def _replaced(
         and _is_ours(output, model.path)
         and model.attempt.sweep not in current
         and (model.scores or (model.attempt.sweep in decided and model.status in _ENDED))
-        and any(_is_rival(model, winner) for winner in winners)
+        and any(model.names == winner.names for winner in winners)
     }
     while True:  # a model that is spared may itself have begun from another
         sources = _sources(model for model in models if model.path not in replaced)
         if not (spared := {path for path in replaced if _holds(output, path, sources)}):
             return replaced
         replaced -= spared
-
-
-def _is_rival(one: Trained, other: Trained) -> bool:
-    return all(one.attempt.settings[x] == other.attempt.settings[x] for x in ("model", "marking"))
 
 
 def _is_ours(output: str, path: str) -> bool:
@@ -131,10 +128,10 @@ def _why_spent(model: Trained, winners: list[Trained]) -> str | None:
         return None
     if model.status == "stopped":
         has_lost = any(
-            x.attempt.sweep == model.attempt.sweep and _is_rival(x, model) for x in winners
+            x.attempt.sweep == model.attempt.sweep and x.names == model.names for x in winners
         )
         return "its sweep stopped it, and has a winner" if has_lost else None
-    if model.stage and not (_is_sound(model) and _has_best_weights(model)):
+    if model.stage and (not _is_sound(model) or has_other_weights(model.stage.folder)):
         console.warn(f"{model.path} is damaged, and keeps its checkpoints; run again to repair it")
         return None
     return _FINISHED if model.stage else None
@@ -142,12 +139,6 @@ def _why_spent(model: Trained, winners: list[Trained]) -> str | None:
 
 def _is_sound(model: Trained) -> bool:
     return bool(model.stage) and not manifest.faults(model.stage.folder)
-
-
-def _has_best_weights(model: Trained) -> bool:
-    from morphlm.pipeline.model_repair import has_other_weights  # torch loads slowly
-
-    return not has_other_weights(model.stage.folder)
 
 
 def _unused_preparation(output: str, models: list[Trained], kept: list[Trained]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from morphlm.models.folder import Model
 from morphlm.models.network import Network
 from morphlm.models.weights import read_tensors, set_weights
 from morphlm.pipeline.plan import Arm
+from morphlm.pipeline.repair import has_other_weights
 from morphlm.pipeline.stages import WEIGHTS, Stage
 from morphlm.report import manifest
 from morphlm.report.attempt import Attempt
@@ -48,14 +49,6 @@ def repair_model(arm: Arm, normalize: NormalizeSettings) -> None:
         set_aside(stage.output, f"{stage.path}/{manifest.FILE}")
         stage.finish(_summary(network, points))
     console.note(f"{arm.title}: made again, with no training: {', '.join(made or [manifest.FILE])}")
-
-
-def has_other_weights(folder: str) -> bool:
-    """Compare a model's weights with its best checkpoint, where no manifest has a hash of them."""
-    if "sha256" in (manifest.find_manifest(folder) or {}):
-        return False
-    saved, weights = (storage.join(folder, name) for name in (CHECKPOINTS_FOLDER, WEIGHTS))
-    return storage.exists(weights) and checkpoints.differs_from_best(saved, weights)
 
 
 def _put(name: str, source: str, stage: Stage) -> bool:

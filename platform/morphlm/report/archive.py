@@ -86,6 +86,11 @@ class Trained:
         return self.path.rpartition("-")[2]
 
     @property
+    def names(self) -> tuple[str, str]:
+        """The model and the marking. The results have one place for each such pair."""
+        return self.attempt.settings["model"], self.attempt.settings["marking"]
+
+    @property
     def status(self) -> Status:
         if self.stage:
             return "finished"

@@ -1,22 +1,20 @@
 """A model folder's `README.md`: its data, its settings, its results and how to use it."""
 
-import hashlib
 import json
 
 from morphlm import storage
 from morphlm.models.description import CARD_FILE, TOKENIZER_FILE
 from morphlm.report import exports
 from morphlm.report.archive import Trained
+from morphlm.report.replacing import digest
 from morphlm.report.set_aside import set_aside
 from morphlm.report.tables import Table
 from morphlm.report.terminal import format_figure
 from morphlm.training.task import MODEL_FOLDER
 
 _SIGNATURE = b"\n<!-- sha256: "
-_UNSIGNED_END = (
-    b"errors and biases included.\n",
-    b"adds it.\n",
-)  # of older cards, which have no digest
+# How older cards end, which have no digest.
+_UNSIGNED_END = b"errors and biases included.\n", b"adds it.\n"
 _USAGE = """
 ## Usage
 
@@ -85,7 +83,7 @@ def write_card(model: Trained) -> None:
 
 
 def _signed(text: bytes) -> bytes:
-    return text + _SIGNATURE + f"{hashlib.sha256(text).hexdigest()[:16]} -->\n".encode()
+    return text + _SIGNATURE + f"{digest(text)} -->\n".encode()
 
 
 def card(model: Trained) -> str:

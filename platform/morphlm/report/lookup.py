@@ -35,7 +35,7 @@ def find_model(location: str) -> str:
     why = f", the best of {len(peers)} by validation" if len(peers) > 1 else ""
     if len(peers) < len(causal):
         why += ", leaving out those of an earlier corpus or context"
-    console.note(f"using {' '.join(_names(best))}{why}: {storage.redacted(folder)}")
+    console.note(f"using {' '.join(best.names)}{why}: {storage.redacted(folder)}")
     return folder
 
 
@@ -62,19 +62,15 @@ def _candidates(output: str) -> list[Trained]:
     named = {row["model_dir"].rpartition("/")[0] for row in results.read_results(output)}
     models = [x for x in models_in(output) if x.stage or x.path in named]
     models.sort(key=lambda model: (model.path in named, model.stage.time))
-    return sorted({_names(model): model for model in models}.values(), key=_names)
-
-
-def _names(model: Trained) -> tuple[str, str]:
-    return model.attempt.settings["model"], model.attempt.settings["marking"]
+    return sorted({model.names: model for model in models}.values(), key=lambda x: x.names)
 
 
 def _spellings(model: Trained) -> tuple[str, ...]:
-    return *_names(model), MARKINGS[model.attempt.settings["marking"]].slug
+    return *model.names, MARKINGS[model.attempt.settings["marking"]].slug
 
 
 def _choices(output: str, models: list[Trained]) -> str:
-    return f"Give one of {', '.join(':'.join([output, *_names(model)]) for model in models)}"
+    return f"Give one of {', '.join(':'.join([output, *model.names]) for model in models)}"
 
 
 def _alike(one: Trained, other: Trained) -> bool:

@@ -26,7 +26,7 @@ _DIGESTS = re.compile(rb"\n<!-- sha256:([ 0-9a-f]+) -->\n")
 def replace_files(folder: str, texts: dict[str, str]) -> None:
     """Write the files. An old one that may have been edited is first set aside."""
     new = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
-    new[PAGE] += f"\n<!-- sha256: {' '.join(map(_digest, new.values()))} -->\n".encode()
+    new[PAGE] += f"\n<!-- sha256: {' '.join(map(digest, new.values()))} -->\n".encode()
     old = {name: data for name in FILES if (data := _content(storage.join(folder, name)))}
     if old and not any(_MARKS[name].encode() in data for name, data in old.items()):
         raise InputError(
@@ -47,12 +47,12 @@ def _edited(files: dict[str, bytes]) -> list[str]:
     if SIGNATURE.encode() in page and page.rstrip().endswith(b"</html>"):
         return []
     recorded = b" ".join(_DIGESTS.findall(page)).decode().split()
-    return [x for x, data in files.items() if _digest(_DIGESTS.sub(b"", data)) not in recorded]
+    return [x for x, data in files.items() if digest(_DIGESTS.sub(b"", data)) not in recorded]
 
 
 def _content(location: str) -> bytes:
     return storage.read_bytes(location) if storage.exists(location) else b""
 
 
-def _digest(data: bytes) -> str:
+def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]

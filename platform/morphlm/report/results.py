@@ -82,5 +82,4 @@ def _scored_last(output: str) -> list[Row]:
 def _latest_models(output: str) -> list[Trained]:
     scored = [model for model in models_in(output) if model.scores]
     scored.sort(key=lambda model: max(stage.time for stage in model.scores.values()))
-    latest = {(x.stage.settings["model"], x.stage.settings["marking"]): x for x in scored}
-    return list(latest.values())
+    return list({model.names: model for model in scored}.values())
