@@ -102,9 +102,9 @@ class Bert(MaskedNetwork):
         qkv_BT3HE = torch.unflatten(F.linear(x_BTD, weight, bias), -1, (3, H, -1))
         q_BHTE, k_BHTE, v_BHTE = (part.transpose(1, 2) for part in qkv_BT3HE.unbind(2))
         rate = effective_rate(self.config.attention_probs_dropout_prob, self.training)
-        if rate and x_BTD.device.type == "cpu":
-            # The fused kernel has no dropout on a CPU, and what torch falls back to is slow.
-            scores_BHTT = (q_BHTE * q_BHTE.shape[-1] ** -0.5) @ k_BHTE.mT + mask_B1TT
+        if x_BTD.device.type == "cpu" and (rate or q_BHTE.dtype == torch.bfloat16):
+            # A CPU's fused kernel has no dropout, and its backward pass is slow in bfloat16.
+            scores_BHTT = ((q_BHTE * q_BHTE.shape[-1] ** -0.5) @ k_BHTE.mT).add_(mask_B1TT)
             mixed_BHTE = dropout(scores_BHTT.softmax(-1), rate, True) @ v_BHTE
         else:
             mixed_BHTE = F.scaled_dot_product_attention(q_BHTE, k_BHTE, v_BHTE, mask_B1TT, rate)
