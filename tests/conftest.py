@@ -108,22 +108,25 @@ def learned(sentences):
 
 @pytest.fixture(scope="session")
 def make_model(learned, sentences, tmp_path_factory):
-    """Makes the folder of an untrained network, or of an n-gram model of 400 sentences."""
+    """Makes the folder of an untrained network, an n-gram model of 400 sentences, or both."""
 
     def make(
         model, marking="+m+", context="sentence", normalize=None, edit=None, lexicon=None, **keys
     ):
         from morphlm.models.description import Description
         from morphlm.models.folder import Model
+        from morphlm.models.interpolated.mixture import Mixture
         from morphlm.models.ngram.kneser_ney import estimate
         from morphlm.models.ngram.spec import NgramSettings
 
-        tokenizer = Tokenizer(lexicon or learned.lexicon, MARKINGS[marking])
-        if model == "ngram":
-            text = tokenizer.encode(sentences[:400])
-            network = estimate(text, len(tokenizer.vocabulary), NgramSettings(**keys))
-        else:
-            network = tiny_network(model, len(tokenizer.vocabulary), context)
+        tokenizer, parts = Tokenizer(lexicon or learned.lexicon, MARKINGS[marking]), []
+        for part in model.split("+"):
+            if part == "ngram":
+                text = tokenizer.encode(sentences[:400])
+                parts.append(estimate(text, len(tokenizer.vocabulary), NgramSettings(**keys)))
+            else:
+                parts.append(tiny_network(part, len(tokenizer.vocabulary), context))
+        network = Mixture(*parts, 0.3) if len(parts) > 1 else parts[0]
         if edit:
             edit(network)
         description = Description(model=model, marking=marking, context=context)

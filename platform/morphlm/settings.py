@@ -265,6 +265,7 @@ class TrainSettings(Settings):
     warmup: Rate = 0.1
     hold: Rate = 0.0
     weight_decay: NonNegativeFloat = 0.01
+    embedding_decay: NonNegativeFloat = 1.0
     max_grad_norm: PositiveFloat = Field(1.0, alias="clip")
     candidates: Annotated[int, Field(ge=16)] | None = None
     precision: Precision = "auto"

@@ -1,4 +1,4 @@
-"""`small`'s Transformer-XL in a third of the time, beside the paper's block and optimiser.
+"""`small-plain`'s Transformer-XL in a third of the time, beside the paper's block and optimiser.
 
     python -m tests.benchmarks.convergence tune TOKENS CHOICE [--device cuda --processes 8]
     python -m tests.benchmarks.convergence race TOKENS CHOICE
@@ -20,7 +20,7 @@ from morphlm import InputError
 from tests.benchmarks.support import print_row
 from tests.benchmarks.tasks import alone_on, curve_of
 
-# Size, batch, dropout, precision and the loop are `small`'s on both sides.
+# Size, batch, dropout, precision and the loop are `small-plain`'s on both sides.
 PAPERS = {
     "norm": "post",
     "initialization": "original",
@@ -32,7 +32,7 @@ PAPERS = {
 }
 SIDES = {"paper": PAPERS, "ours": {}}
 RATES = {"paper": (5e-4, 1e-3, 2e-3, 4e-3), "ours": (2e-3, 4e-3, 8e-3, 16e-3)}
-SHAPES = (("cosine", 0.08, 0), ("linear", 0.03, 0))  # the paper's schedule, and `small`'s
+SHAPES = (("cosine", 0.08, 0), ("linear", 0.03, 0))  # the paper's schedule, and `small-plain`'s
 KEYS = tuple(f"train.{key}" for key in ("learning_rate", "schedule", "warmup", "hold"))
 
 

@@ -23,7 +23,7 @@ import morphlm
 from morphlm.scoring.bootstrap import interval, resampled_rates
 from tests.benchmarks import word_decoder
 from tests.benchmarks.acoustic_model import FRAMES_PER_SECOND, greedy
-from tests.benchmarks.support import CORPUS, cpu_seconds, parser_with_data, print_row
+from tests.benchmarks.support import CORPUS, SMALL_PLAIN, cpu_seconds, parser_with_data, print_row
 
 TRAININGS = {"ngram": [], "transformer_xl": ["train.steps=1500", "train.compile=false"]}
 OURS = {
@@ -40,7 +40,7 @@ def train(folder, data, model):
     if not (folder / model / "results.json").exists():
         keys = [f"corpus={data / CORPUS}", f"models={model}", f"output={folder / model}"]
         same = ["markings=[+m]", "cpus_per_worker=1"]
-        cpu_seconds("morphlm", "run", "small", *keys, *same, *TRAININGS[model])
+        cpu_seconds("morphlm", "run", SMALL_PLAIN, *keys, *same, *TRAININGS[model])
 
 
 def training_text(output):

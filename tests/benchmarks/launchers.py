@@ -20,7 +20,7 @@ import psutil
 
 from morphlm.pipeline.cluster.embedded import LOOPBACK
 from morphlm.training.curve import read_curve
-from tests.benchmarks.support import print_row
+from tests.benchmarks.support import SMALL_PLAIN, print_row
 
 STEPS, SAVE_EVERY = 240, 40
 TIMED = range(70, 201)  # steps at which both are sure to be taking turns
@@ -56,7 +56,7 @@ def under_ray(corpus, output, workers):
     keys += [f"corpus={corpus}", f"output={output}"]
     keys += [f"train.steps={STEPS}", f"train.checkpoint_every={SAVE_EVERY}"]
     env = {"RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": workers})}
-    return Training(["morphlm", "run", "small", *keys], env, output / "models")
+    return Training(["morphlm", "run", SMALL_PLAIN, *keys], env, output / "models")
 
 
 def under_torchrun(output, workers):

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 # Within the data folder, which "The data" in docs/benchmarks.md describes.
+SMALL_PLAIN = str(Path(__file__).parents[2] / "examples" / "small-plain.yaml")
 CORPUS = "finnish/modern"
 TEST_TEXT = "finnish/test.txt"
 WORD_COUNTS = "finnish/wordfreq.counts.zst"

@@ -11,9 +11,10 @@ from morphlm.recipe import load_recipe
 from morphlm.training import worker
 from morphlm.training.ranks import Ranks
 from morphlm.training.task import Callbacks, Task
+from tests.benchmarks.support import SMALL_PLAIN
 
 
-def curve_of(tokens, overrides, ranks=None, model="transformer_xl", recipe="small"):
+def curve_of(tokens, overrides, ranks=None, model="transformer_xl", recipe=SMALL_PLAIN):
     """The leader's curve. `overrides` are keys of the model's part of the recipe."""
     marking = json.loads((tokens / "manifest.json").read_text())["settings"]["marking"]
     recipe, points = load_recipe(recipe, {model: overrides}), []

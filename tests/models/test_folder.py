@@ -39,6 +39,6 @@ def test_a_missing_or_cut_file_is_named(copy, name):
 
 
 def test_a_newer_format_is_refused(copy):
-    (copy / "morphlm.json").write_text(json.dumps({"format": 3}))
-    with pytest.raises(morphlm.InputError, match=r"morphlm\.json: has format 3"):
+    (copy / "morphlm.json").write_text(json.dumps({"format": 4}))
+    with pytest.raises(morphlm.InputError, match=r"morphlm\.json: has format 4"):
         morphlm.load(copy)

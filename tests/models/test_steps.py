@@ -7,8 +7,12 @@ from morphlm.models.base import State
 from morphlm.subwords.tokens import END
 from tests.support import random_sentences, tiny_network
 
-NETWORKS = [("lstm", {}), ("transformer_xl", {"activation": "squared_relu"})]
+NETWORKS = [
+    ("lstm", {}),
+    ("transformer_xl", {"activation": "squared_relu", "attention_gate": True}),
+]
 NETWORKS += [("transformer_xl", {"norm": "post", "memory": 7}), ("transformer_xl", {"memory": 0})]
+NETWORKS += [("transformer_xl", {"norm": "post", "attention_gate": True})]
 ROWS = torch.tensor([[END, *sentence] for sentence in random_sentences([22] * 3)])
 ROWS[1, 8] = ROWS[2, 10] = ROWS[2, 11] = END
 

@@ -103,3 +103,14 @@ def test_the_papers_shape_has_the_papers_parameters():
     with torch.device("meta"):
         network = TransformerXL.create(settings, 34_519, "stream")
     assert sum(parameter.numel() for parameter in network.parameters()) == 89_946_839
+
+
+def test_a_gate_scales_its_own_head_by_twice_a_sigmoid_of_the_token():
+    attention = tiny_network("transformer_xl", attention_gate=True).blocks[0].attention
+    heads, width = attention.gate.weight.shape
+    mixed, x = torch.randn(2, 3, heads, 4), torch.randn(2, 3, width)
+    expected = [
+        mixed[:, :, head] * 2 / (1 + torch.exp(-x @ weight))[..., None]
+        for head, weight in enumerate(attention.gate.weight)
+    ]
+    torch.testing.assert_close(attention.join_heads(mixed, x), torch.cat(expected, -1))

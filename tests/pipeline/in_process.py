@@ -11,7 +11,7 @@ from morphlm.pipeline.cluster.resources import ONE_CPU
 from morphlm.pipeline.cluster.shards import shards_in
 from morphlm.pipeline.prepare import lexicon
 from morphlm.pipeline.sweep import tuner
-from morphlm.pipeline.train import events, monitor, ngram
+from morphlm.pipeline.train import events, interpolation, monitor, ngram
 from tests.training.support import train
 
 
@@ -52,6 +52,6 @@ def without_a_cluster():
         patch.setattr(datasets, "map_shards_on_actors", on_actors)
         patch.setattr(monitor, "train_models", train_models)
         patch.setattr(tuner, "run_trials", run_trials)
-        for module in (lexicon, ngram):
+        for module in (lexicon, ngram, interpolation):
             patch.setattr(module, "run_on_a_worker", lambda _, work, update, *__: work(update))
         yield trained

@@ -53,10 +53,10 @@ def test_a_files_shape_yields_with_a_note_and_its_training_holds(make_model, cap
     assert "not the recipe: bert.layers, bert.width" in capsys.readouterr().err
 
 
-def test_a_model_of_format_1_keeps_its_activation():
+def test_a_model_of_format_1_keeps_its_activation_and_gets_no_gates():
     old = ROOT / "tests" / "data" / "format_1" / "transformer_xl" / "model"
     [arm] = plan(f"init={old}", "corpus=sample://test.txt", recipe="small").arms
-    assert arm.settings.activation == "relu"
+    assert (arm.settings.activation, arm.settings.attention_gate) == ("relu", False)
 
 
 def test_arguments_may_change_what_no_weight_depends_on_or_repeat_the_model():

@@ -23,7 +23,7 @@ def hypotheses():
 @pytest.mark.parametrize(
     ("model", "context", "settings"),
     [
-        ("transformer_xl", "sentence", {"activation": "squared_relu"}),
+        ("transformer_xl", "sentence", {"activation": "squared_relu", "attention_gate": True}),
         ("transformer_xl", "sentence", {"norm": "post", "memory": 50, "head_width": 3}),
         ("transformer_xl", "sentence", {"memory": 0}),
         ("transformer_xl", "stream", {"memory": 7}),

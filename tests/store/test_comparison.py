@@ -16,7 +16,9 @@ def test_without_their_corpus_causal_models_compare_only_on_the_same_tokens():
     assert group("lstm", None) == group("lstm", None, width=8) != group("lstm", None, "other")
 
 
-@pytest.mark.parametrize("change", [{"tokens": "x"}, {"window": 64}, {"batch_unit": "sentences"}])
+@pytest.mark.parametrize(
+    "change", [{"tokens": "x"}, {"window": 64}, {"batch_unit": "sentences"}, {"mask_only": True}]
+)
 def test_masked_models_compare_only_on_the_same_tokens_and_masks(change):
     assert group("bert") == group("bert", mask_rate=0.3) != group("bert", **change)
 

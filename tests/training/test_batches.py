@@ -56,6 +56,15 @@ def test_a_masked_epoch_holds_every_sentence_once_and_masks_as_bert_does():
     assert (ids[chosen] == targets[chosen]).mean() == pytest.approx(0.1, abs=0.03)
 
 
+def test_mask_only_hides_the_same_targets_in_training_and_in_validation():
+    usual, only = objective("bert"), objective("bert", mask_only=True)
+    for epoch in (lambda x: x.training_epoch(TOKENS, 0, 0), lambda x: x.validation_epoch(TOKENS)):
+        (before, _, expected), (ids, _, targets) = whole(epoch(usual)), whole(epoch(only))
+        assert (targets == expected).all()
+        assert (ids == np.where(targets != PAD, MASK, before)).all()
+        assert (ids != before).any()
+
+
 def test_masks_are_fresh_each_time_a_sentence_comes():
     one, family = tokens_of([list(range(5, 25))]), objective("bert")
     masks = {whole(family.training_epoch(one, 0, epoch))[2].tobytes() for epoch in range(10)}

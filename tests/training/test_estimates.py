@@ -42,6 +42,7 @@ def test_the_papers_networks_have_their_published_sizes(name, model, vocabulary,
     [
         ("transformer_xl", {"norm": "pre"}),
         ("transformer_xl", {"norm": "post", "heads": 3, "head_width": 7}),
+        ("transformer_xl", {"attention_gate": True, "heads": 3, "head_width": 7}),
         ("bert", {"layers": 3, "window": 11}),
         ("lstm", {"layers": 3, "highway_layers": 1}),
     ],

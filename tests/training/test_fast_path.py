@@ -37,7 +37,12 @@ EXACT = {"precision": "float32", "log_every": 1}
         ("transformer_xl", "stream", {"memory": 0}, {"gradient_checkpointing": True}),
         ("bert", "sentence", {"window": 21}, {"micro_batch_size": 2, "optimizer": "muon"}),
         ("bert", "sentence", {"batch_unit": "sentences"}, {"candidates": 50}),
-        ("transformer_xl", "sentence", {}, {"candidates": 50, "morph_embeddings": True}),
+        (
+            "transformer_xl",
+            "sentence",
+            {"attention_gate": True},
+            {"candidates": 50, "morph_embeddings": True},
+        ),
         ("lstm", "stream", {}, {"micro_batch_size": 2, "candidates": 50}),
     ],
 )

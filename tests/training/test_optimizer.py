@@ -60,6 +60,18 @@ def test_adamw_equals_torchs_after_its_clipping(device):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
+def test_embedding_decay_scales_the_decay_of_the_tables_alone():
+    network = tiny_network("lstm")
+    before = copy.deepcopy(network)
+    settings = TrainSettings(weight_decay=0.5, embedding_boost=0.5, embedding_decay=6)
+    give_gradients(network, 0, size=0)
+    Optimizer(network, settings, torch.float32).step(0.1)
+    tables = {network.token_embedding, network.output_weight}
+    for new, old in zip(network.parameters(), before.parameters(), strict=True):
+        kept = 0.85 if new in tables else 0.95 if new.ndim == 2 else 1
+        torch.testing.assert_close(new, old * kept)
+
+
 @MODELS
 def test_muon_takes_the_layers_matrices_and_no_table(model):
     network = tiny_network(model)

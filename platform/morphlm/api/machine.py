@@ -43,8 +43,8 @@ def benchmark(
     if not (networks := networks_of(recipe)):
         remedy = "Name a network in models. A run's report gives the time that counting took"
         raise InputError("ngram", "is counted, and has no training steps to time", remedy)
-    if len(networks) < len(recipe.models):
-        console.note("ngram is left out: it is counted, and has no training steps to time")
+    for model in (model for model in recipe.models if model not in networks):
+        console.note(f"{model} is left out: it has no training steps to time")
 
     from morphlm.benchmark.training import Benchmark
     from morphlm.models.devices import choose_device

@@ -19,7 +19,7 @@ def run_checks(recipe: Recipe, short: bool = False) -> Iterator[Finding]:
     """Run the checks in order. `short`, for a job's start, checks the GPU and one-layer steps."""
     networks = networks_of(recipe)
     for model in recipe.models - networks.keys():
-        yield Finding(model, "skipped", "it is counted on CPUs, and has no training steps to check")
+        yield Finding(model, "skipped", "it is made on CPUs, and has no training steps to check")
     if not networks:
         return
     has_gpu = torch.cuda.is_available() or hardware.drivers_cuda() is not None

@@ -1,5 +1,6 @@
 """`morphlm.json`: what a model folder says of itself. Reading it needs no torch."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -13,9 +14,12 @@ from morphlm.settings import Context, MarkingName
 FILE = "morphlm.json"
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
+NGRAM_FILE = "ngram.safetensors"  # beside a network's weights, in an interpolation
 TOKENIZER_FILE = "tokenizer.json"
 CARD_FILE = "README.md"
-FORMAT = 2  # a reader of 1 would ignore Transformer-XL's `activation`
+FORMAT = 3
+_SINCE_FORMAT_3 = {"attention_gate", "ngram_weight"}
+"""The keys of `config.json` that need format 3. A folder without them is written in format 2."""
 
 
 class Description(BaseModel):
@@ -44,9 +48,10 @@ class Description(BaseModel):
         if self.context == "stream":
             console.warn("this model was trained with context=stream, not to score a line alone")
 
-    def save(self, folder: str) -> None:
-        """Write `morphlm.json` into a model folder."""
-        storage.write_json(storage.join(folder, FILE), {"format": FORMAT, **self.model_dump()})
+    def save(self, folder: str, config_keys: Iterable[str] = ()) -> None:
+        """Write `morphlm.json` into a model folder whose `config.json` has those keys."""
+        version = 3 if _SINCE_FORMAT_3.intersection(config_keys) else 2
+        storage.write_json(storage.join(folder, FILE), {"format": version, **self.model_dump()})
 
     @classmethod
     def load(cls, folder: str) -> Self:

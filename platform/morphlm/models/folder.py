@@ -4,11 +4,12 @@ Only a network imports torch.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from morphlm import storage
-from morphlm.models.description import CARD_FILE, CONFIG_FILE, WEIGHTS_FILE, Description
+from morphlm.models.description import CARD_FILE, CONFIG_FILE, NGRAM_FILE, WEIGHTS_FILE, Description
 from morphlm.models.hf.tokenizer import save_tokenizer
+from morphlm.models.interpolated.mixture import Mixture
 from morphlm.models.ngram.file import read_ngram, write_ngram
 from morphlm.models.ngram.trie import Ngram
 from morphlm.settings import NormalizeSettings
@@ -17,58 +18,77 @@ from morphlm.subwords.tokenizer import VOCABULARY_FILE, Tokenizer
 from morphlm.text.normalization import load_settings, save_settings
 
 if TYPE_CHECKING:
-    from morphlm.models.base import MaskedNetwork, Network
+    from morphlm.models.base import CausalNetwork, MaskedNetwork, Network
 
 
 @dataclass(frozen=True)
 class Model:
-    """A network or an n-gram model, with its description, normalisation and tokenizer."""
+    """A network, an n-gram model or both, with its description, normalisation and tokenizer."""
 
     description: Description
     normalize: NormalizeSettings
     tokenizer: Tokenizer
-    network: "Network | Ngram"
+    network: "Network | Ngram | Mixture"
 
     def save(self, folder: str) -> None:
         """Write the model folder."""
         weights_file = storage.join(folder, WEIGHTS_FILE)
+        config: dict[str, Any]
         if isinstance(self.network, Ngram):
             config = {"vocab_size": self.network.vocabulary_size, "order": self.network.order}
             write_ngram(weights_file, self.network)
+        elif isinstance(self.network, Mixture):
+            write_ngram(storage.join(folder, NGRAM_FILE), self.network.ngram)
+            of_network = _write_network(weights_file, self.network.network)
+            config = {"ngram_weight": self.network.ngram_weight, "network": of_network}
         else:
-            from morphlm.models.weights import weights_of, write_tensors
-
-            config = dict(self.network.config_json())
-            write_tensors(weights_file, weights_of(self.network))
+            config = _write_network(weights_file, self.network)
         model_type = config.get("model_type", self.description.spec.model_type)
         storage.write_json(storage.join(folder, CONFIG_FILE), config | {"model_type": model_type})
         self.tokenizer.save(folder)
         save_settings(folder, self.normalize)
         window = cast("MaskedNetwork", self.network).window if self.description.is_masked else None
         save_tokenizer(folder, self.tokenizer, self.normalize, window)
-        self.description.save(folder)  # last, since it is what makes the folder a model
+        self.description.save(folder, config)  # last, since it is what makes the folder a model
 
     @classmethod
     def load(cls, folder: str) -> Self:
         """Read a model folder, and put the network in evaluation mode."""
         description = Description.load(folder)
-        tokenizer = Tokenizer.load(folder, MARKINGS[description.marking])
-        weights_file = storage.join(folder, WEIGHTS_FILE)
-        if not description.spec.is_neural:
-            ngram = read_ngram(weights_file)
-            _check_size(folder, tokenizer, ngram.vocabulary_size)
+        tokenizer, spec = Tokenizer.load(folder, MARKINGS[description.marking]), description.spec
+        if not spec.is_neural:
+            ngram = _read_ngram(folder, WEIGHTS_FILE, tokenizer)
             return cls(description, load_settings(folder), tokenizer, ngram)
         from morphlm.models.weights import read_tensors, set_weights
 
-        config_file = storage.join(folder, CONFIG_FILE)
+        config_file, weights_file = (storage.join(folder, x) for x in (CONFIG_FILE, WEIGHTS_FILE))
         config = storage.read_json(config_file)
+        whole: Network | Mixture
         try:
-            network = description.spec.network_class().from_config_json(config)
+            of_network = config["network"] if spec.parts else config
+            whole = network = spec.network_class().from_config_json(of_network).eval()
+            if spec.parts:
+                ngram = _read_ngram(folder, NGRAM_FILE, tokenizer)
+                whole = Mixture(cast("CausalNetwork", network), ngram, config["ngram_weight"])
         except (KeyError, TypeError, ValueError) as error:
             raise storage.damaged(config_file, repr(error)) from None
         _check_size(folder, tokenizer, len(network.token_embedding))
         set_weights(network, read_tensors(weights_file), weights_file)
-        return cls(description, load_settings(folder), tokenizer, network.eval())
+        return cls(description, load_settings(folder), tokenizer, whole)
+
+
+def _write_network(location: str, network: "Network") -> dict[str, Any]:
+    """Write a network's weights, and return its configuration."""
+    from morphlm.models.weights import weights_of, write_tensors
+
+    write_tensors(location, weights_of(network))
+    return dict(network.config_json())
+
+
+def _read_ngram(folder: str, name: str, tokenizer: Tokenizer) -> Ngram:
+    ngram = read_ngram(storage.join(folder, name))
+    _check_size(folder, tokenizer, ngram.vocabulary_size)
+    return ngram
 
 
 def _check_size(folder: str, tokenizer: Tokenizer, size: int) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from morphlm.errors import InputError
 from morphlm.models.bert import spec as bert
+from morphlm.models.interpolated.spec import SUFFIX, InterpolatedSpec
 from morphlm.models.lstm import spec as lstm
 from morphlm.models.ngram import spec as ngram
 from morphlm.models.spec import CausalSettings, MaskedSettings, ModelSpec
@@ -42,6 +43,8 @@ def register_model(spec: ModelSpec) -> None:
 
 def spec_of(name: str) -> ModelSpec:
     """Return a model's spec. One that an installed package offers is imported on first use."""
+    if _is_interpolation(name):
+        return InterpolatedSpec.of(spec_of(name.removesuffix(SUFFIX)))
     if name not in _specs:
         if name not in _entry_points():
             known = ", ".join(model_names())
@@ -53,7 +56,9 @@ def spec_of(name: str) -> ModelSpec:
 
 def is_model(name: str) -> bool:
     """Tell whether a model has that name."""
-    return name in _specs or (name not in Recipe.model_fields and name in _entry_points())
+    if name in _specs or _is_interpolation(name):
+        return True
+    return name not in Recipe.model_fields and name in _entry_points()
 
 
 def model_names() -> tuple[str, ...]:
@@ -74,6 +79,11 @@ def for_each_model(listener: Callable[[ModelSpec], None]) -> None:
     for name in model_names():
         with suppress(InputError):  # a broken package is reported when its model is asked for
             spec_of(name)
+
+
+def _is_interpolation(name: str) -> bool:
+    base = name.removesuffix(SUFFIX)
+    return base != name and is_model(base) and issubclass(spec_of(base).settings, CausalSettings)
 
 
 def _check(spec: ModelSpec) -> None:

@@ -33,7 +33,7 @@ class ModelSettings(Settings):
 
     family: ClassVar[Family]
     mask_keys: ClassVar[tuple[str, ...]] = ()
-    """The keys that place a masked model's validation masks."""
+    """The keys that determine a masked model's validation masks."""
 
     def stored(self) -> dict[str, Any]:
         """Return every setting that determines the weights, under the dotted key that stores it."""
@@ -66,7 +66,7 @@ class NetworkSettings(ModelSettings):
 
     @classmethod
     def _config_keys(cls) -> list[str]:
-        of_training = ("initialization", "train", "mask_rate", "batch_unit")
+        of_training = ("initialization", "train", "mask_rate", "mask_only", "batch_unit")
         return [key for key in cls.model_fields if key not in of_training]
 
     @property
@@ -110,10 +110,11 @@ class MaskedSettings(NetworkSettings):
     """The settings of a model that predicts masked tokens from those on both sides."""
 
     family = "masked"
-    mask_keys = ("window", "batch_unit")
+    mask_keys = ("window", "batch_unit", "mask_only")
 
     window: Annotated[int, Field(ge=4, le=512)] = 128
     mask_rate: Share = 0.15
+    mask_only: bool = False
     batch_unit: Literal["rows", "sentences"] = "rows"
 
     @property
@@ -191,8 +192,18 @@ class ModelSpec:
 
     @property
     def is_neural(self) -> bool:
-        """Whether it is a network, and not the n-gram model, which is counted on CPUs."""
+        """Whether it has a network, and so needs torch and has a seed."""
+        return self.is_network
+
+    @property
+    def is_network(self) -> bool:
+        """Whether it is a network alone, which the training loop makes."""
         return issubclass(self.settings, NetworkSettings)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The names of the models that it interpolates, if any."""
+        return ()
 
     @property
     def model_type(self) -> str:

@@ -156,7 +156,7 @@ def _plan(recipe: Recipe, *, train: bool = True, scores: bool = True) -> Plan:
 
 def _run_plan(plan: Plan, *, scores: bool) -> list[Result]:
     left = [a for a in plan.arms if not (a.is_done() if scores else a.model_stage.is_finished())]
-    networks = [arm for arm in left if arm.is_neural]
+    networks = [arm for arm in left if arm.is_network]
     untrained = sum(not arm.model_stage.is_finished() for arm in networks)
     with open_session(plan.recipe, [plan], untrained, left, scores) as (recorder, placement):
         baselines = score_baselines(plan, placement, recorder) if scores else []
@@ -167,7 +167,8 @@ def _run_plan(plan: Plan, *, scores: bool) -> list[Result]:
         }
         size = placement.models_at_once if placement else 1
         together = [networks[first : first + size] for first in range(0, len(networks), size)]
-        for arms in [*([arm] for arm in left if not arm.is_neural), *together]:
+        ngrams = [[arm] for arm in left if not arm.is_neural]
+        for arms in [*ngrams, *together, *([arm] for arm in left if arm.parts)]:
             with recorder.lease.holding([arm.model_stage.path for arm in arms]):
                 _train(arms, plan, placement, recorder)
                 for arm in arms if scores else ():
@@ -188,12 +189,14 @@ def _prepare(plan: Plan, recorder: "Recorder") -> None:
 
 
 def _train(arms: list[Arm], plan: Plan, placement: Placement | None, recorder: "Recorder") -> None:
-    """Train some networks side by side, or one n-gram model."""
-    from morphlm.pipeline.train import monitor, ngram
+    """Train some networks side by side, or one model of another kind."""
+    from morphlm.pipeline.train import interpolation, monitor, ngram
 
     if not (untrained := [arm for arm in arms if not arm.model_stage.is_finished()]):
         return
-    if placement and untrained[0].is_neural:
+    if untrained[0].parts:
+        interpolation.interpolate(untrained[0], plan, recorder)
+    elif placement and untrained[0].is_network:
         check_nodes(untrained, plan, placement)
         monitor.train_models(untrained, plan.recipe, placement, recorder)
     else:

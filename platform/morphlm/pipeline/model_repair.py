@@ -31,6 +31,12 @@ def repair_model(arm: Arm, normalize: NormalizeSettings) -> None:
     """Finish a damaged model stage again. Weights that load are never written to."""
     stage, manifest = arm.model_stage, find_manifest(arm.model_stage.folder)
     faults = stage.damaged_files(with_weights=True)
+    if arm.parts:
+        for name in faults if manifest else [layout.WEIGHTS]:
+            set_aside(stage.output, f"{stage.path}/{name}")
+        stage.mark_unfinished()
+        console.note(f"{arm.title} is damaged, and is made again from its parts")
+        return
     if not arm.is_neural and not _has_sound_ngram(stage, faults):
         set_aside(stage.output, f"{stage.path}/{layout.WEIGHTS}")
         stage.mark_unfinished()

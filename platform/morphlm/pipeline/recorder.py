@@ -81,6 +81,18 @@ class Recorder:
         with suppress(InputError):  # a full disk may be the reason, and that is the error to give
             self.record_end(arm, "failed", reason)
 
+    @contextmanager
+    def recording_failure(self, arm: Arm) -> Iterator[None]:
+        """Record any error but a time limit's as the reason that a training failed."""
+        try:
+            yield
+        except Exception as error:
+            from morphlm.pipeline.cluster.errors import summary_of  # which imports Ray
+
+            if not (isinstance(error, OutOfTime) or self.lease.is_lost):
+                self.record_failure(arm, summary_of(error))
+            raise
+
     def record_results(self, arm: Arm, other_seeds: Sequence[Arm] = ()) -> list[Result]:
         """Put an arm in the results, and return its rows. All its stages are finished."""
         _add_characters(arm)
@@ -93,8 +105,8 @@ class Recorder:
             before = add_results(self._output, results, [x.model_stage.path for x in other_seeds])
         _note_dropped_seeds(arm, model, before)
         listed = {result.stage_path for result in before}
-        others = [_read(x) for x in other_seeds if x.model_stage.path in listed]
-        self._mlflow.mark_in_results([model, *others])
+        others = (x.model_run() for x in other_seeds if x.model_stage.path in listed)
+        self._mlflow.mark_in_results([model, *filter(None, others)])  # some may have been deleted
         return results
 
     def record_baseline(self, baseline: Baseline) -> list[Result]:

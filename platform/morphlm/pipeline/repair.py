@@ -16,7 +16,7 @@ def repair(plans: list[Plan], *, with_weights: bool = True) -> None:
     stages = {stage.path: stage for plan in plans for _, stage in plan.stages()}
     arms = {arm.model_stage.path: (arm, plan) for plan in plans for arm in plan.arms}
     # A damaged n-gram model is counted again, so that must be known before any work is planned.
-    hashed = {path for path, (arm, _) in arms.items() if with_weights or not arm.is_neural}
+    hashed = {path for path, (arm, _) in arms.items() if with_weights or not arm.is_network}
     damaged = {path: x for path, x in stages.items() if x.is_damaged(path in hashed)}
     if not (damaged or results.is_lost(output) or output_record.is_damaged(output)):
         return

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from morphlm import storage
 from morphlm.errors import InputError, reason_of
+from morphlm.models.interpolated.spec import SUFFIX
 from morphlm.models.registry import BUILT_IN, is_model, model_names, spec_of
 from morphlm.models.spec import ConfiguredModel, ModelSpec
 from morphlm.recipe.file import read_entries
@@ -115,9 +116,8 @@ def _merge(layers: list[list[Entry]], source: str) -> Recipe:
     """Build the recipe, with the settings of the built-in models and of any other that it names."""
     chosen = _choose(layers)
     recipe = _validate(Recipe, chosen, source)
-    if not all(map(is_model, recipe.models)):
-        *others, last = map(repr, model_names())
-        raise _bad_value(chosen["models"], f"it should be {', '.join(others)} or {last}")
+    if "models" in chosen:
+        recipe = recipe.model_copy(update={"models": _with_parts(recipe, chosen["models"])})
     if recipe.seed and recipe.seeds:  # a whole recipe, as `describe` writes it, has both keys
         raise InputError(chosen["seeds"].origin, "seed and seeds are both set", "Give only one")
     scopes = [split_key(entry.key)[:2] for layer in layers for entry in layer]
@@ -135,6 +135,20 @@ def _merge(layers: list[list[Entry]], source: str) -> Recipe:
     return recipe.model_copy(update={"networks": networks})
 
 
+def _with_parts(recipe: Recipe, entry: Entry) -> tuple[str, ...]:
+    """Check the models' names, and put the parts of any interpolation before it."""
+    for model in recipe.models:
+        if not is_model(model):
+            *others, last = map(repr, model_names())
+            mixes = f", or a causal network's name and {SUFFIX}" if "+" in model else ""
+            raise _bad_value(entry, f"it should be {', '.join(others)} or {last}{mixes}")
+        if spec_of(model).parts and recipe.context == "stream":
+            raise _bad_value(entry, f"{model} takes each sentence alone, unlike context=stream")
+    return tuple(
+        dict.fromkeys(x for model in recipe.models for x in (*spec_of(model).parts, model))
+    )
+
+
 def _choose(
     layers: list[list[Entry]], spec: ModelSpec | None = None, marking: str | None = None
 ) -> dict[str, Entry]:
@@ -149,7 +163,7 @@ def _choose(
         for scope in dict.fromkeys([(None, None), (model, None), (model, marking)]):
             entries = {parts[2]: entry for parts, entry in split if parts[:2] == scope}
             if spec and scope == (None, None):  # only the training keys are inherited
-                inherited = ("train.",) if spec.is_neural else ()
+                inherited = ("train.",) if spec.is_network else ()
                 entries = {key: x for key, x in entries.items() if key.startswith(inherited)}
             for group in _EXCLUSIVE:
                 if any(entries[key].value not in (None, []) for key in group & entries.keys()):

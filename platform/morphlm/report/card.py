@@ -44,6 +44,11 @@ morphlm export . --output arpa --format arpa    # or --format kaldi
 ```
 
 """
+_INTERPOLATION = """\
+It interpolates a network with an n-gram model, so transformers cannot open it. `config.json` has
+the weight, which was fitted to the validation split.
+
+"""
 _GENERATION = """\
 Generation stops at the sentence's end:
 
@@ -83,7 +88,7 @@ def card(model: ModelRun) -> str:
     """Return the text of a finished model's card."""
     settings = model.settings
     tag = "text-generation" if model.is_causal else "fill-mask"
-    library = f"library_name: transformers\npipeline_tag: {tag}\n" if model.spec.is_neural else ""
+    library = f"library_name: transformers\npipeline_tag: {tag}\n" if model.spec.is_network else ""
     head = f"---\n{library}tags: [morphlm]\n---\n\n"
     head += f"# {settings['model']} `{settings['marking']}`\n\n"
     head += "A subword language model, trained with morphlm.\n\n"
@@ -94,7 +99,9 @@ def card(model: ModelRun) -> str:
     words = _CAUSAL if model.is_causal else _MASKED
     is_known = is_plain or model.is_causal  # only causal networks are registered with transformers
     section = _TRANSFORMERS.format(condition=condition, **words) if is_known else ""
-    usage = _USAGE.format(elsewhere=section if model.spec.is_neural else _EXPORTS, **words)
+    if not model.spec.is_network:
+        section = _INTERPOLATION if model.spec.parts else _EXPORTS
+    usage = _USAGE.format(elsewhere=section, **words)
     if not storage.exists(storage.join(model.folder, layout.MODEL_TOKENIZER)):
         usage += "\nIf `tokenizer.json` is missing, `morphlm export . --output DIR` adds it.\n"
     return head + exports.markdown([table for table in tables if table.rows], []) + usage

@@ -12,6 +12,7 @@ from morphlm.errors import InputError
 from morphlm.models.base import CausalNetwork, MaskedNetwork, Network
 from morphlm.models.devices import choose_device
 from morphlm.models.folder import Model
+from morphlm.models.interpolated.mixture import Mixture
 from morphlm.models.ngram import trie
 from morphlm.readers.blocks import Block
 from morphlm.scoring import likelihood, pseudo_likelihood
@@ -40,8 +41,9 @@ class Scorer:
         """Load a model folder onto a device. An n-gram model stays on the CPU."""
         _check_choice("device", device, Device)
         model = Model.load(folder)
-        if isinstance(model.network, Network):
-            model.network.to(choose_device(device))
+        network = model.network.network if isinstance(model.network, Mixture) else model.network
+        if isinstance(network, Network):
+            network.to(choose_device(device))
         return cls(model)
 
     def score(
@@ -148,6 +150,9 @@ class Scorer:
         with full_precision():
             if isinstance(network, MaskedNetwork):
                 return pseudo_likelihood.token_logprobs(network, tokens, masking)
+            if isinstance(network, Mixture):
+                of_network = likelihood.token_logprobs(network.network, tokens)
+                return network.mix(of_network, trie.token_logprobs(network.ngram, tokens))
             assert isinstance(network, CausalNetwork)
             return likelihood.token_logprobs(network, tokens)
 

@@ -12,7 +12,7 @@ from morphlm.subwords.markings import MARKINGS
 def find_model(location: str, neural: bool | None = None) -> str:
     """Return the folder of the model that is meant. Any other location is returned as it is.
 
-    If both networks and n-gram models fit, `neural` can say which of the two to choose from.
+    `neural` can say whether to choose from the networks or the n-gram models, if any of them fit.
     """
     if location.lower().startswith(("http://", "https://")):  # the web has no folders to list
         return location
@@ -27,7 +27,8 @@ def find_model(location: str, neural: bool | None = None) -> str:
     if not matching:
         raise InputError(name, f"has no model {':'.join(wanted)}", _choices(name, models))
     if neural is not None:
-        matching = [model for model in matching if model.spec.is_neural == neural] or matching
+        unmixed = (model for model in matching if not model.spec.parts)
+        matching = [model for model in unmixed if model.spec.is_neural == neural] or matching
     causal = [model for model in matching if model.is_causal]
     if not causal and len({model.model_and_marking for model in matching}) > 1:
         cause = "has several such models, whose pseudo-perplexities do not compare"

@@ -36,7 +36,7 @@ REVISIONS = {
 }
 # Files whose hashes the manifest records. Shards of a corpus are too large to read at every
 # start, and have checksums of their own.
-_HASHED = (".json", ".jsonl", layout.VOCABULARY_FILE, WEIGHTS)
+_HASHED = (".json", ".jsonl", layout.VOCABULARY_FILE, WEIGHTS, layout.MODEL_NGRAM)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from torch import Tensor
 from morphlm.arrays import Array, offsets_of
 from morphlm.models.base import MaskedNetwork
 from morphlm.models.spec import MaskedSettings
-from morphlm.subwords.tokens import END, PAD, START, Tokens
+from morphlm.subwords.tokens import END, MASK, PAD, START, Tokens
 from morphlm.training.masks import mask_rows
 from morphlm.training.objective import Batch, Objective
 from morphlm.training.packing import best_fit, cut_long_sentences, pack_longest_first
@@ -20,13 +20,15 @@ VALIDATION_MASK_RATE = 0.15  # not the recipe's, so that losses compare across m
 
 @dataclass(frozen=True)
 class Layout:
-    """The dimensions of a masked model's batches."""
+    """The form of a masked model's batches."""
 
     rows: int
     window: int
     vocabulary_size: int
     counts_sentences: bool = False
     """A batch is `rows` sentences, which each rank packs for itself."""
+    mask_only: bool = False
+    """Every target is hidden by `MASK`, and none is replaced or kept."""
 
 
 class MaskedEpoch:
@@ -58,6 +60,8 @@ class MaskedEpoch:
         targets = mask_rows(
             ids, offsets, first, *self._seed, self._mask_rate, layout.vocabulary_size
         )
+        if layout.mask_only:
+            ids[targets != PAD] = MASK
 
         lengths = np.diff(offsets)
         if layout.counts_sentences:
@@ -96,6 +100,7 @@ def masked_objective(network: MaskedNetwork, settings: MaskedSettings) -> Object
         network.window,
         len(network.token_embedding),
         counts_sentences=settings.batch_unit == "sentences",
+        mask_only=settings.mask_only,
     )
     return Objective(
         "masked",

@@ -34,9 +34,10 @@ class Optimizer:
             torch.bfloat16 if dtype == torch.bfloat16 else torch.float32,
         )
         others = [p for p in self._names if p not in tables and p not in self._muon.momentum]
+        decay = settings.weight_decay * settings.embedding_decay
         # A token's embedding is seldom updated, and may need a rate that would ruin the layers.
         groups = [
-            {"params": list(tables), "boost": settings.embedding_boost},
+            {"params": list(tables), "boost": settings.embedding_boost, "weight_decay": decay},
             {"params": [p for p in others if p.ndim > 1], "boost": 1.0},
             {"params": [p for p in others if p.ndim <= 1], "boost": 1.0, "weight_decay": 0.0},
         ]

@@ -61,7 +61,7 @@ def ngram(make_model):
 
 
 @pytest.mark.parametrize("marking", MARKINGS)
-@pytest.mark.parametrize("model", ["ngram", "transformer_xl", "lstm"])
+@pytest.mark.parametrize("model", ["ngram", "transformer_xl", "lstm", "transformer_xl+ngram"])
 def test_a_wide_beam_gives_every_text_with_the_costs_of_brute_force(make_model, model, marking):
     assert_as_brute_force([make_model(model, marking)])
 
@@ -115,6 +115,7 @@ def test_an_outside_model_decodes(learned, tmp_path, monkeypatch):
 @pytest.mark.parametrize("context", ["sentence", "stream"])
 def test_texts_far_longer_than_the_memory_keep_their_scores(make_model, ngram, sentences, context):
     folders = [make_model("transformer_xl", "<w>", context), ngram, make_model("lstm", "+m")]
+    folders.append(make_model("lstm+ngram"))
     weights = {"model1": 0.05, "model2": 0.5, "model3": 0.05}
     decoder = morphlm.Decoder(LABELS, model=folders, weights=weights, beam=12)
     found = decoder.nbest(spoken(" ".join(spellable(sentences)[:3]), noise=1.5))

@@ -20,6 +20,7 @@ from morphlm.asr.ctc.transcripts import ACOUSTIC, Transcript
 from morphlm.asr.weights import INSERTION, UNKNOWN, Weights, model_names
 from morphlm.errors import InputError
 from morphlm.models.folder import Model
+from morphlm.models.interpolated.mixture import Mixture
 from morphlm.models.ngram.trie import Ngram
 from morphlm.subwords.lexicon import Lexicon
 from morphlm.text.normalization import UNKNOWN_WORD, Normalizer
@@ -41,17 +42,20 @@ class BatchDecoder:
         self.alphabet, self._folders = alphabet, folders
         self._scorers = [_open_scorer(folder, device) for folder in folders]
         self._names = model_names(len(folders))
-        ngrams = [scorer for scorer in self._scorers if isinstance(scorer, NgramScorer)]
-        if ngrams:
-            letters = alphabet.letters_under(ngrams[0].normalize)
-            self._ahead = Lookahead.of_ngram(ngrams[0].ngram, ngrams[0].tokenizer, letters)
+        guide = next((scorer for scorer in self._scorers if scorer.ngram), None)
+        if guide and guide.ngram:
+            letters = alphabet.letters_under(guide.normalize)
+            self._ahead = Lookahead.of_ngram(guide.ngram, guide.tokenizer, letters)
         elif folders:
             letters = alphabet.letters_under(self._scorers[0].normalize)
             self._ahead = Lookahead.of_lexicon(self._scorers[0].tokenizer.lexicon, letters)
         else:
             self._ahead = Lookahead.of_lexicon(Lexicon({}, 1), [""] * len(alphabet.symbols))
-        has_bpe = any(scorer.tokenizer.lexicon.method == "bpe" for scorer in ngrams)
-        is_exact = self._scorers == ngrams[:1] and not has_bpe
+        is_exact = not folders or (
+            len(folders) == 1
+            and isinstance(guide, NgramScorer)
+            and guide.tokenizer.lexicon.method != "bpe"
+        )
         self._frames = _FRAMES_IF_EXACT if is_exact else _FRAMES_BETWEEN_SCORING
 
     def decode(
@@ -147,6 +151,9 @@ def _open_scorer(folder: str, device: str) -> IncrementalScorer:
     parts, network = (Normalizer(model.normalize), model.tokenizer), model.network
     if isinstance(network, Ngram):
         return NgramScorer(*parts, network)
+    from morphlm.asr.ctc.mixture_scorer import MixtureScorer  # these two import torch
     from morphlm.asr.ctc.network_scorer import NetworkScorer
 
+    if isinstance(network, Mixture):
+        return MixtureScorer(*parts, network, device)
     return NetworkScorer(*parts, cast("CausalNetwork", network), device)

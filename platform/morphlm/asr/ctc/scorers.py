@@ -31,6 +31,9 @@ class Context:
 class IncrementalScorer(ABC):
     """A causal model that continues many texts at once."""
 
+    ngram: Ngram | None = None
+    """Its n-gram model, if it has one, by which the search can look ahead."""
+
     def __init__(self, normalize: Normalizer, tokenizer: Tokenizer) -> None:
         self.normalize, self.tokenizer = normalize, tokenizer
 
@@ -59,6 +62,8 @@ class IncrementalScorer(ABC):
 class NgramScorer(IncrementalScorer):
     """An n-gram model, whose state is a node of its trie."""
 
+    ngram: Ngram
+
     def __init__(self, normalize: Normalizer, tokenizer: Tokenizer, ngram: Ngram) -> None:
         super().__init__(normalize, tokenizer)
         self.ngram = ngram
@@ -67,18 +72,26 @@ class NgramScorer(IncrementalScorer):
         return Context(0.0, 0, start_state(self.ngram))
 
     def _read(self, contexts: Sequence[Context], rows: Sequence[list[int]]) -> list[Context]:
-        ids = np.fromiter(chain.from_iterable(rows), np.int64)
-        offsets = offsets_of(np.fromiter(map(len, rows), np.int64))
         logprobs = np.array([context.logprob for context in contexts])
         states = np.array([context.state for context in contexts])
-        _advance_rows(self.ngram, ids, offsets, logprobs, states)
+        advance_rows(self.ngram, rows, logprobs, states)
         lengths = (x.tokens + len(row) for x, row in zip(contexts, rows, strict=True))
         return list(map(Context, logprobs.tolist(), lengths, states.tolist()))
 
 
+def advance_rows(ngram: Ngram, rows: Sequence[list[int]], totals: Array, states: Array) -> Array:
+    """Update each row's log-probability and state in place. Return each token's log-probability."""
+    ids = np.fromiter(chain.from_iterable(rows), np.int64)
+    offsets, logprobs = offsets_of(np.fromiter(map(len, rows), np.int64)), np.empty(len(ids))
+    _advance_rows(ngram, ids, offsets, logprobs, totals, states)
+    return logprobs
+
+
 @kernel
-def _advance_rows(ngram: Ngram, ids: Array, offsets: Array, logprobs: Array, states: Array) -> None:
+def _advance_rows(
+    ngram: Ngram, ids: Array, offsets: Array, logprobs: Array, totals: Array, states: Array
+) -> None:
     for row in range(len(states)):
-        for token in ids[offsets[row] : offsets[row + 1]]:
-            logprob, states[row] = advance(ngram, states[row], token)
-            logprobs[row] += logprob
+        for place in range(offsets[row], offsets[row + 1]):
+            logprobs[place], states[row] = advance(ngram, states[row], ids[place])
+            totals[row] += logprobs[place]

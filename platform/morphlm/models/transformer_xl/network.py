@@ -18,7 +18,7 @@ from morphlm.models.dropout import dropout, effective_rate
 from morphlm.models.fusion import ALIGNMENT, align, current, region
 from morphlm.models.prefix_tree import PrefixTree
 from morphlm.models.transformer_xl import step_reader
-from morphlm.models.transformer_xl.spec import FORMAT_1_DEFAULTS, SPEC, Activation, Norm
+from morphlm.models.transformer_xl.spec import OLDER_DEFAULTS, SPEC, Activation, Norm
 from morphlm.models.transformer_xl.tree_reader import read_tree
 from morphlm.settings import Context
 
@@ -42,6 +42,7 @@ class Config:
     dropout: float = 0.0
     attention_dropout: float = 0.0
     activation: Activation = "relu"
+    attention_gate: bool = False
 
 
 class Shared(NamedTuple):
@@ -64,6 +65,9 @@ class Attention(nn.Module):
         self.key_value = nn.Linear(config.width, 2 * inner, bias=False)
         self.position = nn.Linear(config.width, inner, bias=False)
         self.out = nn.Linear(inner, config.width, bias=False)
+        self.gate = (
+            nn.Linear(config.width, config.heads, bias=False) if config.attention_gate else None
+        )
         self.rate = config.attention_dropout
 
     def forward(self, x_BTD: Tensor, memory_BMD: Tensor, shared: Shared) -> Tensor:
@@ -95,8 +99,19 @@ class Attention(nn.Module):
         else:  # a CPU's fused kernel has no gradient for a bias, and the fallback is float32
             scores_HBTK = bias_HBTK.add_(q_HBTE @ k_HBKE.mT, alpha=E**-0.5)
             mixed_HBTE = dropout(scores_HBTK.softmax(-1), self.rate, self.training) @ values_HBKE
-        result: Tensor = self.out(mixed_HBTE.permute(1, 2, 0, 3).flatten(2))
+        result: Tensor = self.out(self.join_heads(mixed_HBTE.permute(1, 2, 0, 3), x_BTD))
         return result
+
+    def join_heads(self, mixed_BTHE: Tensor, x_BTD: Tensor) -> Tensor:
+        """Lay the heads' outputs side by side, each scaled by its gate if there are gates.
+
+        A gate (Qiu et al. 2025) lets a token shut a head that has nothing to tell it. It ranges
+        from 0 to 2, so that it starts near 1.
+        """
+        if self.gate is not None:
+            logits_BTH = F.linear(x_BTD, align(self.gate.weight, 0))[..., : self.gate.out_features]
+            mixed_BTHE = mixed_BTHE * (2 * logits_BTH.sigmoid())[..., None]
+        return mixed_BTHE.flatten(2)
 
     def _heads(self, x_BTI: Tensor, H: int) -> Tensor:
         return torch.unflatten(x_BTI, -1, (H, -1)).permute(2, 0, 1, 3)
@@ -169,11 +184,14 @@ class TransformerXL(CausalNetwork):
 
     @classmethod
     def from_config_json(cls, config: dict[str, Any]) -> Self:
-        config = FORMAT_1_DEFAULTS | config
+        config = OLDER_DEFAULTS | config
         return cls(Config(**{field.name: config[field.name] for field in fields(Config)}))
 
     def config_json(self) -> dict[str, Any]:
-        return {"model_type": SPEC.model_type, **asdict(self.config)}
+        config = {"model_type": SPEC.model_type, **asdict(self.config)}
+        if not self.config.attention_gate:  # the file is then that of format 2, to the byte
+            del config["attention_gate"]
+        return config
 
     @property
     def token_embedding(self) -> Tensor:

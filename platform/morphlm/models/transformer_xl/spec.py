@@ -11,8 +11,8 @@ from morphlm.settings import Context
 Norm = Literal["pre", "post"]
 Activation = Literal["relu", "squared_relu"]
 
-FORMAT_1_DEFAULTS = {"activation": "relu"}
-"""What the `config.json` of a model folder of format 1 leaves out."""
+OLDER_DEFAULTS: dict[str, Any] = {"activation": "relu", "attention_gate": False}
+"""What a `config.json` may leave out: format 1 has neither key, and format 2 only the first."""
 
 
 class TransformerXLSettings(CausalSettings, TransformerSettings):
@@ -22,6 +22,7 @@ class TransformerXLSettings(CausalSettings, TransformerSettings):
 
     norm: Norm = "pre"
     activation: Activation = "relu"
+    attention_gate: bool = False
     head_width: PositiveInt | None = None
     segment: PositiveInt = 64
     memory: NonNegativeInt = 32
@@ -38,7 +39,7 @@ class TransformerXLSettings(CausalSettings, TransformerSettings):
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        return super().from_config({**FORMAT_1_DEFAULTS, **config})
+        return super().from_config({**OLDER_DEFAULTS, **config})
 
     @property
     def row_length(self) -> int:
@@ -54,7 +55,8 @@ class TransformerXLSettings(CausalSettings, TransformerSettings):
 
     def matrix_parameters(self) -> int:
         for_distances = self.layers * self.width * self.attention_width
-        return super().matrix_parameters() + for_distances
+        for_gates = self.layers * self.width * self.heads * self.attention_gate
+        return super().matrix_parameters() + for_distances + for_gates
 
     def parameters(self, vocabulary_size: int) -> int:
         u_and_v = 2 * self.attention_width

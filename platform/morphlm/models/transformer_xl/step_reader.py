@@ -66,7 +66,8 @@ def advance(
         mixed_BHTE = F.scaled_dot_product_attention(
             (q_BTHE + network.u).transpose(1, 2), k_BHKE, values_BHKE, bias_BHTK
         )
-        x_BTD = block.finish(x_BTD + attention.out(mixed_BHTE.transpose(1, 2).flatten(2)))
+        joined_BTI = attention.join_heads(mixed_BHTE.transpose(1, 2), input_BTD)
+        x_BTD = block.finish(x_BTD + attention.out(joined_BTI))
     return network.final_norm(x_BTD), _newest(torch.stack(layers, dim=1), T, counts_B, R - 1)
 
 

@@ -115,7 +115,8 @@ def _attend(
     )
     q_CHTE = q_HNE.unflatten(1, (C, T)).transpose(0, 1)
     mixed_CHTE = F.scaled_dot_product_attention(q_CHTE, k_CHKE, values_CHKE, bias_CHTK)
-    return linear(mixed_CHTE.transpose(1, 2).reshape(C * T, H * E), attention.out.weight, None)
+    joined_CTI = attention.join_heads(mixed_CHTE.transpose(1, 2), x_ND.view(C, T, -1))
+    return linear(joined_CTI.flatten(0, 1), attention.out.weight, None)
 
 
 def _feed_forward(block: Any, x_ND: Tensor) -> Tensor:

@@ -44,6 +44,8 @@ class Arm:
     rescoring: Stage | None = None
     seeds: tuple[int, ...] = ()
     """The run's seeds, if it is trained with several."""
+    parts: tuple["Arm", ...] = ()
+    """The network and the n-gram model that it interpolates, if it does."""
 
     @property
     def title(self) -> str:
@@ -57,6 +59,10 @@ class Arm:
     @property
     def is_neural(self) -> bool:
         return self.description.spec.is_neural
+
+    @property
+    def is_network(self) -> bool:
+        return self.description.spec.is_network
 
     @property
     def measure(self) -> str:
@@ -296,6 +302,13 @@ def _arm(
     context = recipe.context if network.family == "causal" and is_neural else "sentence"
     settings: dict[str, Any] = {"model": model, "marking": marking, "context": context}
     settings |= ({"seed": seed} if is_neural else {}) | settings_for_key(network)
+    parts = tuple(
+        _arm(recipe, part, seed, tokens, texts, pretrained, rescoring_lists)
+        for part in spec_of(model).parts
+    )
+    if parts:  # their settings and not their keys, so that seeds differ in nothing else
+        of_network, of_ngram = (part.settings for part in parts)
+        settings |= settings_for_key(of_network) | settings_for_key(of_ngram, "ngram.")
     name, inputs, init = f"{model}-{tokens.name}", {"tokens": tokens.key}, None
     if pretrained:
         inputs["init"], init = pretrained.fingerprint, pretrained.folder
@@ -309,4 +322,4 @@ def _arm(
     rescoring = rescoring_lists.stage(stage) if rescoring_lists else None
     seeds = recipe.seeds if is_neural and len(recipe.seeds) > 1 else ()
     label = f"seed={seed}" if seeds else ""
-    return Arm(description, network, tokens, stage, scores, init, label, rescoring, seeds)
+    return Arm(description, network, tokens, stage, scores, init, label, rescoring, seeds, parts)

@@ -43,6 +43,8 @@ class PretrainedModel:
         if not issubclass(settings_class := description.spec.settings, NetworkSettings):
             remedy = "Set init to a network. lexicon= reuses this model's lexicon"
             cause = "is an n-gram model, which is counted in one go and cannot be trained further"
+            if description.spec.parts:
+                cause = f"is {description.model}, of which only the network can be trained further"
             raise InputError(f"init={storage.redacted(folder)}", cause, remedy)
         for name in (CONFIG_FILE, WEIGHTS_FILE, VOCABULARY_FILE, normalization.FILE):
             storage.require(folder, name, _REMEDY)

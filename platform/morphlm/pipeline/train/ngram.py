@@ -11,10 +11,8 @@ from functools import partial
 import pyarrow as pa
 
 from morphlm import console, storage
-from morphlm.cancellation import OutOfTime
 from morphlm.models.ngram.spec import NgramSettings
 from morphlm.pipeline.cluster import datasets, preflight
-from morphlm.pipeline.cluster.errors import summary_of
 from morphlm.pipeline.cluster.long_task import run_on_a_worker
 from morphlm.pipeline.cluster.shards import Shard, ShardMapper
 from morphlm.pipeline.plan.corpus_size import sizes_of
@@ -32,13 +30,12 @@ def train_ngram(arm: Arm, plan: Plan, recorder: Recorder, sweep_key: str = "") -
     recipe = plan.recipe
     preflight.check_cluster(plan.output, recipe.wait_seconds)
     monitor = Monitor(arm, recorder, sweep_key)
-    try:
-        with preflight.node_timeout(recipe.wait_seconds), datasets.cpu_limit(recipe.max_cpus):
-            summary = _count_and_estimate(arm, plan)
-    except Exception as error:
-        if not (isinstance(error, OutOfTime) or recorder.lease.is_lost):
-            recorder.record_failure(arm, summary_of(error))
-        raise
+    with (
+        recorder.recording_failure(arm),
+        preflight.node_timeout(recipe.wait_seconds),
+        datasets.cpu_limit(recipe.max_cpus),
+    ):
+        summary = _count_and_estimate(arm, plan)
     monitor.handle([events.Finished(summary)])
     storage.remove(storage.join(arm.model_stage.folder, layout.CHECKPOINTS))
 

@@ -1,6 +1,7 @@
 # Our best settings for GPUs, for a corpus of about a hundred million words. Give corpus=PATH.
-# The block, the optimiser, the schedules and the mask rate are what won on validation at `small`'s
-# size. The rates and the regularisation are scaled from there, and have not been tuned at this size.
+# The block, the embeddings, the optimiser, the schedules and the masks are what won on validation at
+# `small`'s size or below. The rates and the regularisation are scaled from there, and have not been
+# tuned at this size.
 device: cuda
 workers: 1
 cpus_per_worker: 2
@@ -22,10 +23,11 @@ transformer_xl:
   heads: 12
   feed_forward: 3072
   activation: squared_relu
+  attention_gate: true
   segment: 128
   memory: 64
   dropout: 0.05
-  train: {batch_size: 256, embedding_boost: 1}
+  train: {batch_size: 256, morph_embeddings: true, embedding_boost: 0.5, embedding_decay: 2}
 
 bert:
   layers: 12
@@ -34,7 +36,8 @@ bert:
   feed_forward: 3072
   dropout: 0
   mask_rate: 0.4
-  train: {batch_size: 256, learning_rate: 1e-3, embedding_boost: 4, hold: 0.3}
+  mask_only: true
+  train: {batch_size: 256, learning_rate: 1e-3, morph_embeddings: true, embedding_boost: 4, hold: 0.3}
 
 lstm:  # with models=lstm; the paper's shape
   width: 500

@@ -13,12 +13,15 @@ transformer_xl:
   width: 256
   feed_forward: 768
   activation: squared_relu
+  attention_gate: true
   dropout: 0  # at six epochs, weight decay does the job better
   train:
-    steps: 4700
+    steps: 4400
     batch_size: 48
     learning_rate: 7e-3
-    embedding_boost: 1
+    morph_embeddings: true
+    embedding_boost: 0.5  # four parts of each vector move at this rate
+    embedding_decay: 2  # so that it decays as fast as the layers
     warmup: 0.03
     weight_decay: 0.4
     candidates: 2048
@@ -29,14 +32,17 @@ bert:
   feed_forward: 768
   dropout: 0
   mask_rate: 0.4  # more targets for the same pass through the layers
+  mask_only: true
   train:
-    steps: 2200
+    steps: 3100
     batch_size: 24
     learning_rate: 1.5e-3
+    morph_embeddings: true
     embedding_boost: 4
     warmup: 0.05
     hold: 0.3
     weight_decay: 0.1
+    candidates: 2048
 
 lstm:  # with models=lstm
   width: 192

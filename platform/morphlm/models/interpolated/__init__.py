@@ -1,0 +1,1 @@
+"""A causal network, interpolated with the n-gram model token by token."""
