@@ -75,6 +75,7 @@ def test_each_seed_mixes_its_own_network_token_by_token(finished):
     assert mixed == pytest.approx((1 - weight) * network + weight * ngram, rel=1e-4)
     assert row(finished, MIX)["nll"] == pytest.approx(-np.log(mixed).sum(), rel=1e-5)
     assert row(finished, MIX)["nll"] != row(finished, MIX, seed=3)["nll"]
+    assert "ngram.order" in (folder_of(finished, MIX) / "README.md").read_text("utf-8")
     assert MIX in (finished / "results.md").read_text("utf-8")
 
 
@@ -113,6 +114,18 @@ def test_a_damaged_file_is_one_error_and_is_made_again(copy, cli, name):
     assert_one_error(cli("score", file.parent, "test.txt"), name)
     assert cli("run", *USUAL).returncode == 0
     assert (file.read_bytes(), copy.trained) == (whole, [])
+
+
+def test_it_follows_a_network_that_is_trained_again(copy, cli, monkeypatch):
+    before = row(copy.output, MIX)["nll"]
+    shutil.rmtree(folder_of(copy.output, "lstm").parent)
+    monkeypatch.setattr("morphlm.training.loop.learning_rate", lambda *_: 0.005)  # other weights
+    assert cli("run", *USUAL, "models=lstm").returncode == 0
+    assert "is made again" in cli("run", *USUAL).stderr
+    network, mixed = (folder_of(copy.output, x) / "model.safetensors" for x in ("lstm", MIX))
+    assert network.read_bytes() == mixed.read_bytes()
+    assert row(copy.output, MIX)["nll"] != before
+    assert "is made again" not in cli("run", *USUAL).stderr
 
 
 def test_cleaning_keeps_it_and_another_ngram_needs_no_new_network(copy, cli):

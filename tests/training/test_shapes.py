@@ -54,7 +54,8 @@ def test_fifty_steps_have_one_shape_and_no_misaligned_product(monkeypatch, text,
     monkeypatch.setitem(cross_entropy._LOGITS_AT_ONCE, "cpu", LOGITS_AT_ONCE)
     monkeypatch.setattr("morphlm.models.transformer_xl.network._CPU_VECTOR", 8)
     monkeypatch.setattr(torch, "lstm", _shape_of_lstm)
-    recipe = load_recipe(name, {f"{model}.layers": 2, "train.precision": "float32"})
+    keys = {f"{model}.layers": 2, "train.precision": "float32"}
+    recipe = load_recipe(name, keys | {"train.morph_embeddings": False})  # the optimiser's affair
     settings, fake = recipe.network(model), FakeTensorMode(allow_non_fake_inputs=True)
     with fake:
         network = network_class(model).create(settings, PAPERS_VOCABULARY, recipe.context)

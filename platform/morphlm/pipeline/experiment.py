@@ -15,7 +15,7 @@ from morphlm.models.description import CONFIG_FILE
 from morphlm.pipeline.cluster import connection
 from morphlm.pipeline.cluster.resources import ONE_CPU, Placement
 from morphlm.pipeline.plan.planner import Arm, Plan, make_plan
-from morphlm.pipeline.repair import outdated, reopen, repair
+from morphlm.pipeline.repair import outdated, renew_interpolations, reopen, repair
 from morphlm.settings import Recipe
 from morphlm.store.lease import announcing_presence
 from morphlm.store.results import Result
@@ -49,7 +49,8 @@ def evaluate(recipe: Recipe) -> list[Result]:
                 raise InputError(
                     storage.redacted(recipe.output),
                     f"has no trained {arm.title} with these settings",
-                    "Give the settings that it was trained with, or train it first",
+                    "Give the settings that it was trained with, or train it first. An older "
+                    "version's small and base are small-plain.yaml and base-plain.yaml in examples",
                 )
         if stages := outdated(plan, plan.arms):
             console.note(
@@ -94,7 +95,7 @@ def open_session(
     with ExitStack() as stack:
         placement, output = None, plans[0].output
         has_baselines = scores and any(x.unscored() for x in plans[0].baselines)
-        needs_workers = has_baselines or any(arm.is_neural for arm in left)
+        needs_workers = has_baselines or any(x.is_neural if scores else x.is_network for x in left)
         if left or has_baselines or not all(plan.is_prepared() for plan in plans):
             workers = recipe.workers[0] if needs_workers else 1
             cluster = connection.connect(recipe.max_cpus, workers, recipe.dashboard)
@@ -151,6 +152,7 @@ def _plan(recipe: Recipe, *, train: bool = True, scores: bool = True) -> Plan:
     plan = make_plan(recipe, train=train)
     console.note(plan.describe(scores=scores))
     repair([plan])
+    renew_interpolations(plan)
     return plan
 
 

@@ -26,7 +26,7 @@ def check_files(folder: str, *prefixes: str) -> Manifest:
     if not storage.exists(location := storage.join(folder, layout.MANIFEST_FILE)):
         raise storage.damaged(location, "it is missing")
     manifest = read_manifest(folder)
-    for name in manifest.damaged_files(size_only=[layout.WEIGHTS]):
+    for name in manifest.damaged_files(size_only=layout.LARGE_FILES):
         if name.startswith(prefixes):
             location = storage.join(folder, name)
             fault = "it is not as it was written" if storage.exists(location) else "it is missing"

@@ -163,6 +163,9 @@ class ModelRun:
         if self.lexicon:
             settings |= self.lexicon.settings | {"subwords.method": self.lexicon.name}
         settings |= self.spec.settings().stored()
+        if self.spec.parts:
+            of_network, of_ngram = (spec_of(part).settings().stored() for part in self.spec.parts)
+            settings |= of_network | {f"ngram.{key}": value for key, value in of_ngram.items()}
         if "init" in self.attempt.inputs:  # its fingerprint, since a path can change
             settings["init"] = self.attempt.inputs["init"]
         return settings | self.attempt.settings

@@ -36,7 +36,7 @@ REVISIONS = {
 }
 # Files whose hashes the manifest records. Shards of a corpus are too large to read at every
 # start, and have checksums of their own.
-_HASHED = (".json", ".jsonl", layout.VOCABULARY_FILE, WEIGHTS, layout.MODEL_NGRAM)
+_HASHED = (".json", ".jsonl", layout.VOCABULARY_FILE, *layout.LARGE_FILES)
 
 
 @dataclass(frozen=True)
@@ -109,9 +109,8 @@ class Stage:
     def damaged_files(self, *, with_weights: bool = False) -> list[str]:
         """List the manifest's files that are missing or changed, reading the weights if asked."""
         manifest = find_manifest(self.folder)
-        return (
-            manifest.damaged_files(size_only=() if with_weights else (WEIGHTS,)) if manifest else []
-        )
+        size_only = () if with_weights else layout.LARGE_FILES
+        return manifest.damaged_files(size_only) if manifest else []
 
     def is_damaged(self, with_weights: bool = False) -> bool:
         """Tell whether a file, or the manifest itself, was lost or changed after it finished."""

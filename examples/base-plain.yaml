@@ -1,0 +1,42 @@
+# `base` without gates, morph-aware embeddings and `mask_only`: what it meant in 9679e5e.
+# Give corpus=PATH.
+device: cuda
+workers: 1
+cpus_per_worker: 2
+
+train:
+  epochs: 10
+  optimizer: muon
+  learning_rate: 2e-3
+  warmup: 0.02
+  weight_decay: 0.1
+  validate_every: 2000
+  checkpoint_every: 10000
+  checkpoint_minutes: 10
+  log_every: 100
+
+transformer_xl:
+  layers: 12
+  width: 768
+  heads: 12
+  feed_forward: 3072
+  activation: squared_relu
+  segment: 128
+  memory: 64
+  dropout: 0.05
+  train: {batch_size: 256, embedding_boost: 1}
+
+bert:
+  layers: 12
+  width: 768
+  heads: 12
+  feed_forward: 3072
+  dropout: 0
+  mask_rate: 0.4
+  train: {batch_size: 256, learning_rate: 1e-3, embedding_boost: 4, hold: 0.3}
+
+lstm:  # with models=lstm; the paper's shape
+  width: 500
+  hidden: 1500
+  dropout: 0.05
+  train: {batch_size: 1024, embedding_boost: 1}
