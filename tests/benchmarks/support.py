@@ -6,8 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-# Within the data folder, which "The data" in docs/benchmarks.md describes.
 SMALL_PLAIN = str(Path(__file__).parents[2] / "examples" / "small-plain.yaml")
+
+# Within the data folder, which "The data" in docs/benchmarks.md describes.
 CORPUS = "finnish/modern"
 TEST_TEXT = "finnish/test.txt"
 WORD_COUNTS = "finnish/wordfreq.counts.zst"

@@ -57,7 +57,7 @@ if __name__ == "__main__":
     folders = sorted(parser.parse_args().output.glob("tokens/*"))
     keep_freed_memory()
     torch.set_num_threads(1)
-    print_row("Model", "Marking", "Plain step", "small's step", "Ratio of the whole budgets")
+    print_row("Model", "Marking", "Plain step", "small's step", "Ratio of times", header=True)
     for model in ("transformer_xl", "bert"):
         for tokens in folders:
             compare(model, tokens)

@@ -116,7 +116,7 @@ def test_an_outside_model_decodes(learned, tmp_path, monkeypatch):
 def test_texts_far_longer_than_the_memory_keep_their_scores(make_model, ngram, sentences, context):
     folders = [make_model("transformer_xl", "<w>", context), ngram, make_model("lstm", "+m")]
     folders.append(make_model("lstm+ngram"))
-    weights = {"model1": 0.05, "model2": 0.5, "model3": 0.05}
+    weights = {"model1": 0.05, "model2": 0.5, "model3": 0.05, "model4": 0.05}
     decoder = morphlm.Decoder(LABELS, model=folders, weights=weights, beam=12)
     found = decoder.nbest(spoken(" ".join(spellable(sentences)[:3]), noise=1.5))
     assert len(found) > 1
