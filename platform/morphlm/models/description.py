@@ -19,7 +19,10 @@ TOKENIZER_FILE = "tokenizer.json"
 CARD_FILE = "README.md"
 FORMAT = 3
 _SINCE_FORMAT_3 = {"attention_gate", "ngram_weight"}
-"""The keys of `config.json` that need format 3. A folder without them is written in format 2."""
+"""The keys of `config.json` that need format 3.
+
+A folder without them is written in format 2, since a reader of 1 would ignore `activation`.
+"""
 
 
 class Description(BaseModel):
@@ -48,7 +51,7 @@ class Description(BaseModel):
         if self.context == "stream":
             console.warn("this model was trained with context=stream, not to score a line alone")
 
-    def save(self, folder: str, config_keys: Iterable[str] = ()) -> None:
+    def save(self, folder: str, config_keys: Iterable[str]) -> None:
         """Write `morphlm.json` into a model folder whose `config.json` has those keys."""
         version = 3 if _SINCE_FORMAT_3.intersection(config_keys) else 2
         storage.write_json(storage.join(folder, FILE), {"format": version, **self.model_dump()})

@@ -34,8 +34,7 @@ def repair_model(arm: Arm, normalize: NormalizeSettings) -> None:
     if arm.parts:
         for name in faults if manifest else [layout.WEIGHTS]:
             set_aside(stage.output, f"{stage.path}/{name}")
-        stage.mark_unfinished()
-        storage.remove(storage.join(stage.folder, layout.WEIGHTS))  # if sound, it is only a copy
+        stage.discard_model()  # sound weights are only a copy
         console.note(f"{arm.title} is damaged, and is made again from its parts")
         return
     if not arm.is_neural and not _has_sound_ngram(stage, faults):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from morphlm import console, storage
+from morphlm import console
 from morphlm.pipeline.plan.planner import Arm, Plan
 from morphlm.settings import Recipe
 from morphlm.store import layout, output_record, results
@@ -48,8 +48,7 @@ def renew_interpolations(plan: Plan) -> None:
             lease.holding([arm.model_stage.path]),
         ):
             if _has_another_network(arm):  # or the job that we waited for saw to it
-                arm.model_stage.mark_unfinished()
-                storage.remove(storage.join(arm.model_stage.folder, layout.WEIGHTS))
+                arm.model_stage.discard_model()
                 console.note(f"{arm.title} is made again, since its network is not the same")
 
 

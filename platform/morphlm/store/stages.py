@@ -147,6 +147,11 @@ class Stage:
         record = {"finished": finished_at or time.time(), "summary": summary, "files": files}
         write_manifest(self.folder, {**self.identity, **record, "sha256": hashes})
 
+    def discard_model(self) -> None:
+        """Have a model made again. Its weights go, or the stage would count as damaged."""
+        self.mark_unfinished()
+        storage.remove(storage.join(self.folder, WEIGHTS))
+
     def mark_unfinished(self) -> None:
         """Remove the manifest, so that the stage is made again."""
         storage.remove(storage.join(self.folder, MANIFEST_FILE))

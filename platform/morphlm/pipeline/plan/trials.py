@@ -82,10 +82,11 @@ class _Planner:
     def trials(self, values: dict[str, Any]) -> list[Trial]:
         if (name := repr(values)) not in self._plans:
             self._plans[name] = make_plan(self.layers.recipe(values), inputs=self._inputs)
-        for model in (arm.description.model for arm in self._plans[name].arms if arm.parts):
+        plan = self._plans[name]
+        if mixed := [arm.description.model for arm in plan.arms if arm.parts]:
             remedy = "Search its parts, then give it and their best settings to `morphlm run`"
-            raise InputError(f"model {model}", "has nothing of its own to search", remedy)
-        return [Trial(self._plans[name], arm, values) for arm in self._plans[name].arms]
+            raise InputError(f"model {mixed[0]}", "has nothing of its own to search", remedy)
+        return [Trial(plan, arm, values) for arm in plan.arms]
 
 
 class Study:
