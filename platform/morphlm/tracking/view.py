@@ -24,7 +24,9 @@ _CURVES = "Learning curves"
 _WORKFLOW = "workflowType=machine_learning"  # without it, the UI has the menus for generative AI
 # In a window of 1,280 pixels, beside the assistant that MLflow opens on a first visit, these leave
 # room for a causal model's test figure and a masked one's.
-_PINNED_WIDTHS = {"attributes.`Run Name`": 254, "runDateAndNestInfo": 74}
+_PINNED_WIDTHS = {"attributes.`Run Name`": 246, "runDateAndNestInfo": 78}
+# For a header in DejaVu Sans, which many Linux systems fall back on, and which is wider than Arial.
+_LETTER_WIDTH, _HEADER_PADDING = 7.5, 26
 
 
 def split_name(split: str) -> str:
@@ -102,7 +104,9 @@ def _columns(tests: Iterable[str]) -> dict[str, int]:
     validation = [figure_name(VALIDATION, *x) for x in kinds]
     rates = "rescored_wer", "rescored_cer"
     metrics = [*test, *rates, *validation, f"best_{WORD_LOSS}", f"best_{MASKED_LOSS}"]
-    widths = {f"metrics.`{name}`": max(140, 18 + 7 * len(name)) for name in metrics}
+    widths = {
+        f"metrics.`{x}`": math.ceil(_HEADER_PADDING + _LETTER_WIDTH * len(x)) for x in metrics
+    }
     others = ["tags.`outcome`", "tags.`in_results`", "params.`model`", "params.`marking`"]
     return widths | dict.fromkeys(others, 120) | {"tags.`compared`": 160, "tags.`reason`": 400}
 
