@@ -126,7 +126,9 @@ def make_model(learned, sentences, tmp_path_factory):
                 parts.append(estimate(text, len(tokenizer.vocabulary), NgramSettings(**keys)))
             else:
                 parts.append(tiny_network(part, len(tokenizer.vocabulary), context))
-        network = Mixture(*parts, 0.3) if len(parts) > 1 else parts[0]
+        network = parts[0]
+        if len(parts) > 1:
+            network = Mixture(*parts, [0.9 / (1 + n) for n in range(parts[1].order)])
         if edit:
             edit(network)
         description = Description(model=model, marking=marking, context=context)

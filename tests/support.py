@@ -20,6 +20,7 @@ from tests.forks import FORKED_PYTHON
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "platform" / "morphlm" / "sample"
+SMALLS_BLOCK = {"activation": "squared_relu", "attention_gate": True, "last_layer_embedding": True}
 TINY = {"layers": 2, "width": 16, "heads": 2, "feed_forward": 24, "dropout": 0}
 
 

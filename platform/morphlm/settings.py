@@ -256,7 +256,7 @@ class TrainSettings(Settings):
     minutes: PositiveFloat | None = None
     patience: PositiveInt | None = None
     batch_size: PositiveInt = Field(16, alias="rows")
-    optimizer: Literal["adamw", "muon"] = "adamw"
+    optimizer: Literal["adamw", "muon", "normuon"] = "adamw"
     learning_rate: PositiveFloat = 1e-3
     embedding_boost: PositiveFloat = 4.0
     morph_embeddings: bool = False

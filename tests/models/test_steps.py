@@ -5,11 +5,11 @@ import torch
 
 from morphlm.models.base import State
 from morphlm.subwords.tokens import END
-from tests.support import random_sentences, tiny_network
+from tests.support import SMALLS_BLOCK, random_sentences, tiny_network
 
 NETWORKS = [
     ("lstm", {}),
-    ("transformer_xl", {"activation": "squared_relu", "attention_gate": True}),
+    ("transformer_xl", SMALLS_BLOCK),
 ]
 NETWORKS += [("transformer_xl", {"norm": "post", "memory": 7}), ("transformer_xl", {"memory": 0})]
 NETWORKS += [("transformer_xl", {"norm": "post", "attention_gate": True})]

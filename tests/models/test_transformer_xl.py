@@ -114,3 +114,15 @@ def test_a_gate_scales_its_own_head_by_twice_a_sigmoid_of_the_token():
         for head, weight in enumerate(attention.gate.weight)
     ]
     torch.testing.assert_close(attention.join_heads(mixed, x), torch.cat(expected, -1))
+
+
+def test_the_last_layers_embedding_is_added_to_that_layers_input_alone():
+    network = tiny_network("transformer_xl", last_layer_embedding=True)
+    table, ids = network.last_layer_embedding.weight, torch.tensor([[7, 9, 7]])
+    with torch.no_grad():
+        _, inputs = network.hidden(ids, torch.arange(3)[None], None)
+        expected = table[ids] * network.config.width**0.5
+        table.zero_()
+        added = inputs - network.hidden(ids, torch.arange(3)[None], None)[1]
+    torch.testing.assert_close(added[:, -1], expected)
+    assert not added[:, :-1].any()

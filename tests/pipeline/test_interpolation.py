@@ -57,8 +57,28 @@ def folder_of(output, model):
     return output / row(output, model)["model_dir"]
 
 
-def weight_of(output):
-    return json.loads((folder_of(output, MIX) / "config.json").read_text())["ngram_weight"]
+def weights_of(output):
+    config = json.loads((folder_of(output, MIX) / "config.json").read_text())
+    return np.array(config["ngram_weights"])
+
+
+def context_lengths(output, lines):
+    """For each token, the longest run of those before it that the training text goes on from."""
+    model = morphlm.load(folder_of(output, "ngram"))
+
+    def contexts(texts):
+        for sentence in model.score(texts, per="token"):
+            tokens = ["<s>", *(token for token, _ in sentence)]
+            for end in range(1, len(tokens)):
+                yield {tuple(tokens[start:end]) for start in range(max(0, end - 4), end + 1)}
+
+    known = set().union(*contexts(split_of(output, "train")))
+    return np.array([max(map(len, own & known)) for own in contexts(lines)])
+
+
+def split_of(output, name):
+    shards = sorted(output.glob(f"sentences/corpus-*/{name}/*.parquet"))
+    return [x for shard in shards for x in read_table(str(shard))["text"].to_pylist()]
 
 
 def probabilities(output, model, lines):
@@ -71,7 +91,8 @@ def test_each_seed_mixes_its_own_network_token_by_token(finished):
         ("lstm", 3), ("lstm", 4), (MIX, 3), (MIX, 4), ("ngram", None),
     ]  # fmt: skip
     network, ngram, mixed = (probabilities(finished, x, TEST) for x in (*PARTS, MIX))
-    weight = weight_of(finished)
+    weight = weights_of(finished)[context_lengths(finished, TEST)]
+    assert len(set(weight)) > 2
     assert mixed == pytest.approx((1 - weight) * network + weight * ngram, rel=1e-4)
     assert row(finished, MIX)["nll"] == pytest.approx(-np.log(mixed).sum(), rel=1e-5)
     assert row(finished, MIX)["nll"] != row(finished, MIX, seed=3)["nll"]
@@ -79,21 +100,33 @@ def test_each_seed_mixes_its_own_network_token_by_token(finished):
     assert MIX in (finished / "results.md").read_text("utf-8")
 
 
-def test_the_weight_is_the_best_for_the_validation_split(finished):
-    shards = sorted(finished.glob("sentences/corpus-*/validation/*.parquet"))
-    lines = [x for shard in shards for x in read_table(str(shard))["text"].to_pylist()]
+def test_each_weight_is_the_best_for_its_validation_tokens_or_for_all_if_they_are_few(finished):
+    lines, steps = split_of(finished, "validation"), np.arange(1, 1000)[:, None] / 1000
     network, ngram = (probabilities(finished, x, lines) for x in PARTS)
-    losses = {w: -np.log((1 - w) * network + w * ngram).sum() for w in np.arange(1, 1000) / 1000}
-    assert 0.01 < weight_of(finished) == min(losses, key=losses.get) < 0.99
-    assert row(finished, MIX, "validation")["nll"] == pytest.approx(min(losses.values()), rel=1e-5)
+    losses = -np.log((1 - steps) * network + steps * ngram)
+    lengths = context_lengths(finished, lines)
+    counts = np.bincount(lengths, minlength=5)
+    assert counts.min() < 100 <= counts.max()
+    chosen = [losses[:, lengths == n] if counts[n] >= 100 else losses for n in range(5)]
+    best = np.array([x.sum(1).argmin() for x in chosen])
+    assert weights_of(finished).tolist() == steps[best, 0].tolist()
+    expected = losses[best[lengths], range(len(lengths))].sum()
+    assert row(finished, MIX, "validation")["nll"] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("weights", [0.3, [0.3] * 4, [0.3] * 4 + [1], ["0.3"] * 5])
+def test_edited_weights_that_cannot_be_used_are_one_error(copy, cli, weights):
+    file = folder_of(copy.output, MIX) / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"ngram_weights": weights}))
+    assert_one_error(cli("score", file.parent, "test.txt"), "5 numbers between 0 and 1")
 
 
 def test_a_long_validation_split_is_sampled(copy, cli, monkeypatch):
     monkeypatch.setattr(interpolation, "MOST_TOKENS", 100)
-    before = weight_of(copy.output)
+    before = weights_of(copy.output)
     shutil.rmtree(folder_of(copy.output, MIX).parent)
     assert cli("run", *USUAL).returncode == 0
-    assert weight_of(copy.output) != before
+    assert (weights_of(copy.output) != before).any()
 
 
 def test_the_folder_stands_alone_and_can_be_named(copy, cli):
@@ -106,13 +139,16 @@ def test_the_folder_stands_alone_and_can_be_named(copy, cli):
     assert morphlm.load("alone").score(TEST) == expected
 
 
-@pytest.mark.parametrize("name", ["ngram.safetensors", "model.safetensors", "config.json"])
-def test_a_damaged_file_is_one_error_and_is_made_again(copy, cli, name):
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [("ngram.safetensors", "run"), ("model.safetensors", "run"), ("config.json", "evaluate")],
+)
+def test_a_damaged_file_is_one_error_and_is_made_again(copy, cli, name, command):
     file = folder_of(copy.output, MIX) / name
     whole = file.read_bytes()
     file.write_bytes(whole[:20])
     assert_one_error(cli("score", file.parent, "test.txt"), name)
-    assert cli("run", *USUAL).returncode == 0
+    assert cli(command, *USUAL).returncode == 0
     assert (file.read_bytes(), copy.trained) == (whole, [])
 
 
@@ -121,6 +157,9 @@ def test_it_follows_a_network_that_is_trained_again(copy, cli, monkeypatch):
     shutil.rmtree(folder_of(copy.output, "lstm").parent)
     monkeypatch.setattr("morphlm.training.loop.learning_rate", lambda *_: 0.005)  # other weights
     assert cli("run", *USUAL, "models=lstm").returncode == 0
+    plan = cli("run", *USUAL, "--dry-run").stdout.splitlines()
+    stale = [line for line in plan if "new (another network)" in line]
+    assert stale == [line for line in plan if MIX in line and "seed=4" in line] != []
     assert "is made again" in cli("run", *USUAL).stderr
     network, mixed = (folder_of(copy.output, x) / "model.safetensors" for x in ("lstm", MIX))
     assert network.read_bytes() == mixed.read_bytes()

@@ -16,7 +16,7 @@ from morphlm.models.lstm.network import Lstm
 from morphlm.scoring import batching, likelihood, pseudo_likelihood, sharing
 from tests.models.stock_bert import scrambled
 from tests.scoring.test_sharing import hypotheses
-from tests.support import random_sentences, tiny_network, tokens_of
+from tests.support import SMALLS_BLOCK, random_sentences, tiny_network, tokens_of
 from tests.training.support import DEVICES, NEEDS_GPU
 
 SENTENCES = random_sentences([3, 0, 17, 1, 9, 9, 4, 130, 30, 2])
@@ -25,7 +25,7 @@ SLOTS = len(TOKENS.ids) + len(TOKENS)
 CAUSAL = pytest.mark.parametrize(
     ("model", "context", "settings"),
     [
-        ("transformer_xl", "sentence", {"activation": "squared_relu", "attention_gate": True}),
+        ("transformer_xl", "sentence", SMALLS_BLOCK),
         ("transformer_xl", "sentence", {"norm": "post", "memory": 50, "head_width": 3}),
         ("transformer_xl", "sentence", {"memory": 0}),
         ("transformer_xl", "stream", {"memory": 12}),

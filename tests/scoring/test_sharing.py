@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from morphlm.scoring import likelihood, sharing
-from tests.support import random_sentences, tiny_network, tokens_of
+from tests.support import SMALLS_BLOCK, random_sentences, tiny_network, tokens_of
 
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
 
@@ -23,7 +23,7 @@ def hypotheses():
 @pytest.mark.parametrize(
     ("model", "context", "settings"),
     [
-        ("transformer_xl", "sentence", {"activation": "squared_relu", "attention_gate": True}),
+        ("transformer_xl", "sentence", SMALLS_BLOCK),
         ("transformer_xl", "sentence", {"norm": "post", "memory": 50, "head_width": 3}),
         ("transformer_xl", "sentence", {"memory": 0}),
         ("transformer_xl", "stream", {"memory": 7}),

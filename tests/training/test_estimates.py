@@ -6,7 +6,7 @@ import torch
 from morphlm.models.registry import network_class
 from morphlm.recipe import load_recipe
 from morphlm.training.estimates import Corpus, Gpu, estimate
-from tests.support import tiny_settings
+from tests.support import SMALLS_BLOCK, tiny_settings
 
 CORPUS = Corpus(vocabulary=1000, tokens=90_000, sentences=10_000)
 GPU = Gpu("round", half_flops=1e9, single_flops=1e8, step_seconds=0, layer_seconds=0, spare_bytes=0)
@@ -42,7 +42,7 @@ def test_the_papers_networks_have_their_published_sizes(name, model, vocabulary,
     [
         ("transformer_xl", {"norm": "pre"}),
         ("transformer_xl", {"norm": "post", "heads": 3, "head_width": 7}),
-        ("transformer_xl", {"attention_gate": True, "heads": 3, "head_width": 7}),
+        ("transformer_xl", {**SMALLS_BLOCK, "heads": 3, "head_width": 7}),
         ("bert", {"layers": 3, "window": 11}),
         ("lstm", {"layers": 3, "highway_layers": 1}),
     ],

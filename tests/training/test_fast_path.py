@@ -40,8 +40,8 @@ EXACT = {"precision": "float32", "log_every": 1}
         (
             "transformer_xl",
             "sentence",
-            {"attention_gate": True},
-            {"candidates": 50, "morph_embeddings": True},
+            {"attention_gate": True, "last_layer_embedding": True},
+            {"candidates": 50, "morph_embeddings": True, "optimizer": "normuon"},
         ),
         ("lstm", "stream", {}, {"micro_batch_size": 2, "candidates": 50}),
     ],

@@ -14,7 +14,7 @@ CASES = {
         {"candidates": 64, "batch_size": 2},
     ),
     "bert": ({"width": 32, "layers": 1, "window": 32, "dropout": 0.1}, {}),
-    "lstm": ({"width": 32, "hidden": 32, "layers": 1, "dropout": 0}, {"optimizer": "muon"}),
+    "lstm": ({"width": 32, "hidden": 32, "layers": 1, "dropout": 0}, {"optimizer": "normuon"}),
 }
 
 

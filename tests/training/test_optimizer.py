@@ -7,7 +7,7 @@ from morphlm.settings import TrainSettings
 from morphlm.training.muon import Muon, orthogonalized
 from morphlm.training.optimizer import Optimizer
 from morphlm.training.precision import LossScale, choose_dtype
-from tests.support import tiny_network
+from tests.support import SMALLS_BLOCK, tiny_network
 from tests.training.support import DEVICES, MODELS
 
 
@@ -46,6 +46,27 @@ def test_muon_moves_as_torchs_does(device):
 
 
 @DEVICES
+@pytest.mark.parametrize(("shape", "across"), [((96, 32), 1), ((32, 96), 0)])
+def test_normuon_divides_muons_neurons_by_their_running_sizes(device, shape, across):
+    weights = [torch.zeros(shape, device=device) for _ in range(2)]
+    muon, normuon = (Muon([w], 0, torch.float32, normalizes=w is weights[1]) for w in weights)
+    torch.manual_seed(0)
+    sizes, variance = torch.logspace(0, -2, 96).unsqueeze(across), 0
+    for step in range(6):
+        gradient = (torch.randn(shape) * sizes * (step > 0)).to(device)
+        for weight, optimizer in zip(weights, (muon, normuon), strict=True):
+            weight.zero_().grad = gradient.clone()
+            optimizer.step(0.01, torch.ones((), device=device))
+        plain, actual = weights
+        variance = 0.95 * variance + 0.05 * plain.square().mean(across, keepdim=True)
+        even = plain / variance.sqrt()
+        expected = even * plain.norm() / even.norm() if step else plain  # a new block's is zero
+        torch.testing.assert_close(actual, expected, atol=1e-7, rtol=1e-4)
+    spread = [(x := w.norm(dim=across)).max() / x.min() for w in weights]
+    assert spread[0] > 10 * spread[1]
+
+
+@DEVICES
 def test_adamw_equals_torchs_after_its_clipping(device):
     ours, theirs = (tiny_network("transformer_xl").to(device) for _ in range(2))
     settings = TrainSettings(max_grad_norm=30, weight_decay=0, embedding_boost=1, beta2=0.999)
@@ -60,13 +81,15 @@ def test_adamw_equals_torchs_after_its_clipping(device):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
-def test_embedding_decay_scales_the_decay_of_the_tables_alone():
-    network = tiny_network("lstm")
+@pytest.mark.parametrize(("model", "shape"), [("lstm", {}), ("transformer_xl", SMALLS_BLOCK)])
+def test_embedding_decay_scales_the_decay_of_the_tables_alone(model, shape):
+    network = tiny_network(model, **shape)
     before = copy.deepcopy(network)
     settings = TrainSettings(weight_decay=0.5, embedding_boost=0.5, embedding_decay=6)
     give_gradients(network, 0, size=0)
     Optimizer(network, settings, torch.float32).step(0.1)
-    tables = {network.token_embedding, network.output_weight}
+    tables = {weight for weight in network.parameters() if weight.ndim == 2 and len(weight) == 40}
+    assert len(tables) == 2
     for new, old in zip(network.parameters(), before.parameters(), strict=True):
         kept = 0.85 if new in tables else 0.95 if new.ndim == 2 else 1
         torch.testing.assert_close(new, old * kept)
@@ -82,9 +105,10 @@ def test_muon_takes_the_layers_matrices_and_no_table(model):
 
 
 @DEVICES
-def test_float16_unscales_and_skips_a_step_that_overflowed(device):
+@pytest.mark.parametrize("optimizer", ["muon", "normuon"])
+def test_float16_unscales_and_skips_a_step_that_overflowed(device, optimizer):
     ours, theirs = (tiny_network("transformer_xl").to(device) for _ in range(2))
-    settings = TrainSettings(optimizer="muon", max_grad_norm=30)
+    settings = TrainSettings(optimizer=optimizer, max_grad_norm=30)
     scaled, plain = (
         Optimizer(ours, settings, torch.float16),
         Optimizer(theirs, settings, torch.float32),

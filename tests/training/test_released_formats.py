@@ -46,9 +46,9 @@ def test_a_run_goes_on_from_its_checkpoint_as_it_did(tmp_path, version, model):
     folder, expected = stored(version, model)
     shutil.copytree(folder / "checkpoints", tmp_path / "checkpoints")
     settings = {"steps": 40, "batch_size": 3, "learning_rate": 0.01, "precision": "float32"}
-    settings |= {"optimizer": "muon"} if version > 1 else {}
+    settings |= {"optimizer": ["adamw", "muon", "normuon"][version - 1]}
     settings |= {"morph_embeddings": version == 3}
-    shape = {"attention_gate": True} if version == 3 else {}
+    shape = {"attention_gate": True, "last_layer_embedding": True} if version == 3 else {}
     task = Task(
         description=Description(model=model, marking="+m", context="sentence"),
         normalize=NormalizeSettings(),

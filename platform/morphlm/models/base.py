@@ -91,6 +91,11 @@ class Network(nn.Module, ABC):
         """The output layer's weight [V, D]. By default it is tied to the token embedding."""
         return self.token_embedding
 
+    @property
+    def token_tables(self) -> list[Tensor]:
+        """Each weight [V, D] that has a row for each token, once. They train as embeddings do."""
+        return list(dict.fromkeys([self.token_embedding, self.output_weight]))
+
     @torch.no_grad()
     def init_from_unigram(self, unigram_logits_V: Tensor) -> None:
         """Set fresh weights so that the network starts as the unigram model."""

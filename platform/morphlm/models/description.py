@@ -9,6 +9,7 @@ from morphlm import console, storage
 from morphlm.errors import InputError
 from morphlm.models.registry import spec_of
 from morphlm.models.spec import ModelSpec
+from morphlm.models.transformer_xl import spec as transformer_xl
 from morphlm.settings import Context, MarkingName
 
 FILE = "morphlm.json"
@@ -18,7 +19,7 @@ NGRAM_FILE = "ngram.safetensors"  # beside a network's weights, in an interpolat
 TOKENIZER_FILE = "tokenizer.json"
 CARD_FILE = "README.md"
 FORMAT = 3
-_SINCE_FORMAT_3 = {"attention_gate", "ngram_weight"}
+_SINCE_FORMAT_3 = {*transformer_xl.SINCE_FORMAT_3, "ngram_weights"}
 """The keys of `config.json` that need format 3.
 
 A folder without them is written in format 2, since a reader of 1 would ignore `activation`.

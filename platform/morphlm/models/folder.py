@@ -40,7 +40,7 @@ class Model:
         elif isinstance(self.network, Mixture):
             write_ngram(storage.join(folder, NGRAM_FILE), self.network.ngram)
             of_network = _write_network(weights_file, self.network.network)
-            config = {"ngram_weight": self.network.ngram_weight, "network": of_network}
+            config = {"ngram_weights": self.network.ngram_weights, "network": of_network}
         else:
             config = _write_network(weights_file, self.network)
         model_type = config.get("model_type", self.description.spec.model_type)
@@ -69,7 +69,7 @@ class Model:
             whole = network = spec.network_class().from_config_json(of_network).eval()
             if spec.parts:
                 ngram = _read_ngram(folder, NGRAM_FILE, tokenizer)
-                whole = Mixture(cast("CausalNetwork", network), ngram, config["ngram_weight"])
+                whole = Mixture(cast("CausalNetwork", network), ngram, config["ngram_weights"])
         except (KeyError, TypeError, ValueError) as error:
             raise storage.damaged(config_file, repr(error)) from None
         _check_size(folder, tokenizer, len(network.token_embedding))

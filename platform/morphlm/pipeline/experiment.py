@@ -45,7 +45,7 @@ def evaluate(recipe: Recipe) -> list[Result]:
     with job(recipe):
         plan = _plan(recipe)
         for arm in plan.arms:
-            if not arm.model_stage.is_finished():
+            if not (arm.parts or arm.model_stage.is_finished()):  # interpolating trains nothing
                 raise InputError(
                     storage.redacted(recipe.output),
                     f"has no trained {arm.title} with these settings",

@@ -8,7 +8,6 @@ from morphlm.settings import Recipe
 from morphlm.store import layout, output_record, results
 from morphlm.store.damage import set_aside
 from morphlm.store.lease import RECORDS, leasing
-from morphlm.store.manifest import find_manifest
 from morphlm.store.stages import Stage
 
 
@@ -38,26 +37,15 @@ def repair(plans: list[Plan], *, with_weights: bool = True) -> None:
 
 
 def renew_interpolations(plan: Plan) -> None:
-    """Have each interpolation made again whose network was, or will be, trained again.
-
-    A stage's name covers the settings, but on a GPU or in minutes they do not fix the weights.
-    """
-    for arm in (arm for arm in plan.arms if arm.parts and _has_another_network(arm)):
+    """Have each interpolation made again whose network was, or will be, trained again."""
+    for arm in (arm for arm in plan.arms if arm.has_another_network()):
         with (
             leasing(plan.output, plan.recipe.wait_seconds) as lease,
             lease.holding([arm.model_stage.path]),
         ):
-            if _has_another_network(arm):  # or the job that we waited for saw to it
+            if arm.has_another_network():  # or the job that we waited for saw to it
                 arm.model_stage.discard_model()
                 console.note(f"{arm.title} is made again, since its network is not the same")
-
-
-def _has_another_network(arm: Arm) -> bool:
-    own, network = (find_manifest(x.model_stage.folder) for x in (arm, arm.parts[0]))
-    if not (own and network):
-        return bool(own)
-    hashes = {x.sha256[layout.WEIGHTS] for x in (own, network) if x.sha256}  # older ones have none
-    return len(hashes) > 1
 
 
 def outdated(plan: Plan, arms: Iterable[Arm]) -> list[Stage]:

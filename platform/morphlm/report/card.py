@@ -46,7 +46,7 @@ morphlm export . --output arpa --format arpa    # or --format kaldi
 """
 _INTERPOLATION = """\
 It interpolates a network with an n-gram model, so transformers cannot open it. `config.json` has
-the weight, which was fitted to the validation split.
+the weights, which were fitted to the validation split.
 
 """
 _GENERATION = """\

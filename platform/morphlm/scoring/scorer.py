@@ -152,7 +152,7 @@ class Scorer:
                 return pseudo_likelihood.token_logprobs(network, tokens, masking)
             if isinstance(network, Mixture):
                 of_network = likelihood.token_logprobs(network.network, tokens)
-                return network.mix(of_network, trie.token_logprobs(network.ngram, tokens))
+                return network.mix(of_network, trie.predict(network.ngram, tokens))
             assert isinstance(network, CausalNetwork)
             return likelihood.token_logprobs(network, tokens)
 

@@ -185,7 +185,7 @@ def _step_seconds(
 def _memory(settings: NetworkSettings, vocabulary_size: int, batch: _Batch, gpu: Gpu) -> Memory:
     count, size = settings.parameters(vocabulary_size), settings.train.bytes_per_value
     # AdamW keeps two moments of each weight, and Muon one.
-    with_muon = settings.matrix_parameters() if settings.train.optimizer == "muon" else 0
+    with_muon = settings.matrix_parameters() if settings.train.optimizer != "adamw" else 0
     logits = batch.micro_batch_rows * settings.row_length * batch.target_share * vocabulary_size
     return Memory(
         weights=count * (4 if size == 4 else 4 + size),  # mixed precision works on a copy

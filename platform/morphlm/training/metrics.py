@@ -20,9 +20,7 @@ class StepMetrics:
         self._ranks = ranks
         self._vocabulary_size, self._width = network.output_weight.shape
         parameters = sum(parameter.numel() for parameter in network.parameters())
-        self._in_layers = parameters - sum(
-            table.numel() for table in {network.token_embedding, network.output_weight}
-        )
+        self._in_layers = parameters - sum(table.numel() for table in network.token_tables)
         self.reset()
 
     def reset(self) -> None:

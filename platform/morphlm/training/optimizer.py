@@ -26,14 +26,15 @@ class Optimizer:
     ) -> None:
         self._names: dict[Tensor, str] = {p: name for name, p in network.named_parameters()}
         self._max_grad_norm = settings.max_grad_norm
-        tables = dict.fromkeys([network.token_embedding, network.output_weight])
+        tables = dict.fromkeys(network.token_tables)
         linear = [m.weight for m in network.modules() if isinstance(m, nn.Linear)]
         self._muon = Muon(
-            (w for w in linear if w not in tables and settings.optimizer == "muon"),
+            (w for w in linear if w not in tables and settings.optimizer != "adamw"),
             settings.weight_decay,
             torch.bfloat16 if dtype == torch.bfloat16 else torch.float32,
+            normalizes=settings.optimizer == "normuon",
         )
-        others = [p for p in self._names if p not in tables and p not in self._muon.momentum]
+        others = [p for p in self._names if p not in tables and p not in self._muon.state]
         decay = settings.weight_decay * settings.embedding_decay
         # A token's embedding is seldom updated, and may need a rate that would ruin the layers.
         groups = [
@@ -92,20 +93,16 @@ class Optimizer:
 
     def state(self) -> dict[str, Tensor]:
         """Return the state by parameter name, so that it does not depend on the grouping."""
-        tensors = {
-            f"{self._names[parameter]}/{key}": value
-            for parameter, moments in self._adamw.state.items()
-            for key, value in moments.items()
-        }
-        tensors |= {f"{self._names[p]}/momentum": m.clone() for p, m in self._muon.momentum.items()}
+        tensors = self._moments(self._adamw.state)
+        tensors |= {name: view.clone() for name, view in self._moments(self._muon.state).items()}
         return tensors | ({_SCALE: self._scale.state} if self._scale else {})
 
     def load(self, tensors: Mapping[str, Tensor]) -> None:
         """Copy what `state` returned into the existing tensors."""
-        for parameter, moments in self._adamw.state.items():
-            for key, value in moments.items():
-                value.copy_(tensors[f"{self._names[parameter]}/{key}"])
-        for matrix, momentum in self._muon.momentum.items():
-            momentum.copy_(tensors[f"{self._names[matrix]}/momentum"])
+        for name, value in self._moments({**self._adamw.state, **self._muon.state}).items():
+            value.copy_(tensors[name])
         if self._scale and _SCALE in tensors:  # it is not, if the run began on other hardware
             self._scale.state.copy_(tensors[_SCALE])
+
+    def _moments(self, state: Mapping[Tensor, Mapping[str, Tensor]]) -> dict[str, Tensor]:
+        return {f"{self._names[p]}/{key}": x for p, own in state.items() for key, x in own.items()}

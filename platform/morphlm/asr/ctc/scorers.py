@@ -13,7 +13,7 @@ import numpy as np
 
 from morphlm.arrays import Array, offsets_of
 from morphlm.jit import kernel
-from morphlm.models.ngram.trie import Ngram, advance, start_state
+from morphlm.models.ngram.trie import Ngram, Predictions, advance, start_state
 from morphlm.subwords.tokenizer import Tokenizer
 from morphlm.subwords.tokens import END
 from morphlm.text.normalization import Normalizer
@@ -79,19 +79,28 @@ class NgramScorer(IncrementalScorer):
         return list(map(Context, logprobs.tolist(), lengths, states.tolist()))
 
 
-def advance_rows(ngram: Ngram, rows: Sequence[list[int]], totals: Array, states: Array) -> Array:
-    """Update each row's log-probability and state in place. Return each token's log-probability."""
+def advance_rows(
+    ngram: Ngram, rows: Sequence[list[int]], totals: Array, states: Array
+) -> Predictions:
+    """Update each row's log-probability and state in place, and return its tokens' too."""
     ids = np.fromiter(chain.from_iterable(rows), np.int64)
-    offsets, logprobs = offsets_of(np.fromiter(map(len, rows), np.int64)), np.empty(len(ids))
-    _advance_rows(ngram, ids, offsets, logprobs, totals, states)
-    return logprobs
+    offsets, each = offsets_of(np.fromiter(map(len, rows), np.int64)), Predictions.empty(len(ids))
+    _advance_rows(ngram, ids, offsets, totals, states, *each)
+    return each
 
 
 @kernel
 def _advance_rows(
-    ngram: Ngram, ids: Array, offsets: Array, logprobs: Array, totals: Array, states: Array
+    ngram: Ngram,
+    ids: Array,
+    offsets: Array,
+    totals: Array,
+    states: Array,
+    logprobs: Array,
+    states_before: Array,
 ) -> None:
     for row in range(len(states)):
         for place in range(offsets[row], offsets[row + 1]):
+            states_before[place] = states[row]
             logprobs[place], states[row] = advance(ngram, states[row], ids[place])
             totals[row] += logprobs[place]

@@ -1,18 +1,23 @@
-"""Linear interpolation (Jelinek and Mercer 1980): (1 − w) × the network + w × the n-gram."""
+"""Linear interpolation (Jelinek and Mercer 1980): (1 − w) × the network + w × the n-gram.
 
-import math
+The n-gram is worth most where it knows a long context, so each length of context has its own w.
+That length does not depend on the token that is predicted, so the probabilities still add up to 1.
+"""
+
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from morphlm.arrays import Array
-from morphlm.models.ngram.trie import Ngram
+from morphlm.models.ngram.trie import Ngram, Predictions, context_lengths
 
 if TYPE_CHECKING:
     from morphlm.models.base import CausalNetwork
 
-_STEPS = 1000  # the weight is a whole number of thousandths
+_STEPS = 1000  # a weight is a whole number of thousandths
+_FEWEST_TOKENS = 100
+"""A length with fewer takes the weight that is best for all lengths together."""
 
 
 @dataclass(frozen=True)
@@ -21,22 +26,35 @@ class Mixture:
 
     network: "CausalNetwork"
     ngram: Ngram
-    ngram_weight: float
+    ngram_weights: list[float]
+    """By the length of the n-gram's context, from 0 to its order less one."""
 
     def __post_init__(self) -> None:
-        if not 0 < self.ngram_weight < 1:
-            raise ValueError("ngram_weight should lie between 0 and 1")
+        weights, order = self.ngram_weights, self.ngram.order
+        is_list = isinstance(weights, list) and len(weights) == order
+        if not (is_list and all(isinstance(x, float) and 0 < x < 1 for x in weights)):
+            raise ValueError(f"ngram_weights should be {order} numbers between 0 and 1")
 
-    def mix(self, of_network: Array, of_ngram: Array) -> Array:
+    @classmethod
+    def fitted(
+        cls, network: "CausalNetwork", ngram: Ngram, of_network: Array, of_ngram: Predictions
+    ) -> Self:
+        """Choose the weights under which some held-out tokens are likeliest."""
+        lengths, weights = context_lengths(ngram, of_ngram.states), []
+        for length in range(ngram.order):
+            own = lengths == length
+            chosen = own if own.sum() >= _FEWEST_TOKENS else slice(None)
+            weights.append(_best_weight(of_network[chosen], of_ngram.logprobs[chosen]))
+        return cls(network, ngram, weights)
+
+    def mix(self, of_network: Array, of_ngram: Predictions) -> Array:
         """Combine the two models' log-probabilities of the same tokens."""
-        return _mix(of_network, of_ngram, self.ngram_weight)
+        weights = np.take(self.ngram_weights, context_lengths(self.ngram, of_ngram.states))
+        return _mix(of_network, of_ngram.logprobs, weights)
 
 
-def best_weight(of_network: Array, of_ngram: Array) -> float:
-    """Find the n-gram's weight under which some tokens are likeliest.
-
-    Their log-likelihood is concave in the weight, so bisection finds where it stops rising.
-    """
+def _best_weight(of_network: Array, of_ngram: Array) -> float:
+    """Find by bisection where the log-likelihood, which is concave in the weight, stops rising."""
     low, high = 1, _STEPS - 1
     while low < high:
         middle = (low + high) // 2
@@ -45,5 +63,5 @@ def best_weight(of_network: Array, of_ngram: Array) -> float:
     return low / _STEPS
 
 
-def _mix(of_network: Array, of_ngram: Array, weight: float) -> Array:
-    return np.asarray(np.logaddexp(of_network + math.log1p(-weight), of_ngram + math.log(weight)))
+def _mix(of_network: Array, of_ngram: Array, weights: Array | float) -> Array:
+    return np.asarray(np.logaddexp(of_network + np.log1p(-weights), of_ngram + np.log(weights)))

@@ -9,7 +9,7 @@ SUFFIX = "+ngram"
 
 
 class InterpolatedSettings(ModelSettings):
-    """It has no recipe keys: each part has its own, and the weight is fitted."""
+    """It has no recipe keys: each part has its own, and the weights are fitted."""
 
     family = "causal"
 

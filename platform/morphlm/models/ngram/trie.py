@@ -56,6 +56,18 @@ class Ngram(NamedTuple):
         return self
 
 
+class Predictions(NamedTuple):
+    """Some tokens' log-probabilities, and the state before each."""
+
+    logprobs: Array
+    states: Array
+
+    @classmethod
+    def empty(cls, size: int) -> "Predictions":
+        """Make the arrays that a kernel fills."""
+        return cls(np.empty(size), np.empty(size, np.int64))
+
+
 @inlined
 def child_of(model: Ngram, node: int | np.int64, token: int) -> int:
     """Find the node that continues another with a token, or return -1."""
@@ -100,18 +112,29 @@ def start_state(model: Ngram) -> int:
     return advance(model, EMPTY, START)[1]
 
 
+def context_lengths(model: Ngram, states: Array) -> Array:
+    """Count the tokens of each state's context, from 0 to the order less one."""
+    return np.searchsorted(model.starts, states, side="right") - 1
+
+
 def token_logprobs(model: Ngram, tokens: Tokens) -> Array:
     """Compute the log-probability of each sentence's tokens and then its end, each alone."""
+    return predict(model, tokens).logprobs
+
+
+def predict(model: Ngram, tokens: Tokens) -> Predictions:
+    """Compute `token_logprobs`, and the states that they come from."""
     ids = np.insert(tokens.ids.astype(np.int32), tokens.offsets[1:], END)
-    logprobs = np.empty(len(ids))
-    _score(model, start_state(model), ids, logprobs)
-    return logprobs
+    predictions = Predictions.empty(len(ids))
+    _predict(model, start_state(model), ids, *predictions)
+    return predictions
 
 
 @kernel
-def _score(model: Ngram, start: int, ids: Array, logprobs: Array) -> None:
+def _predict(model: Ngram, start: int, ids: Array, logprobs: Array, states: Array) -> None:
     state = start
     for place in range(len(ids)):
+        states[place] = state
         logprobs[place], state = advance(model, state, ids[place])
         if ids[place] == END:
             state = start

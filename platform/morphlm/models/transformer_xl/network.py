@@ -18,7 +18,13 @@ from morphlm.models.dropout import dropout, effective_rate
 from morphlm.models.fusion import ALIGNMENT, align, current, region
 from morphlm.models.prefix_tree import PrefixTree
 from morphlm.models.transformer_xl import step_reader
-from morphlm.models.transformer_xl.spec import OLDER_DEFAULTS, SPEC, Activation, Norm
+from morphlm.models.transformer_xl.spec import (
+    OLDER_DEFAULTS,
+    SINCE_FORMAT_3,
+    SPEC,
+    Activation,
+    Norm,
+)
 from morphlm.models.transformer_xl.tree_reader import read_tree
 from morphlm.settings import Context
 
@@ -43,6 +49,7 @@ class Config:
     attention_dropout: float = 0.0
     activation: Activation = "relu"
     attention_gate: bool = False
+    last_layer_embedding: bool = False
 
 
 class Shared(NamedTuple):
@@ -181,6 +188,10 @@ class TransformerXL(CausalNetwork):
                 nn.init.normal_(parameter, std=0.02)
             elif name.endswith("bias"):
                 nn.init.zeros_(parameter)
+        self.last_layer_embedding = None
+        if config.last_layer_embedding:
+            V, D = self.embedding.weight.shape
+            self.last_layer_embedding = nn.Embedding(V, D, _weight=torch.zeros(V, D))
 
     @classmethod
     def from_config_json(cls, config: dict[str, Any]) -> Self:
@@ -189,13 +200,16 @@ class TransformerXL(CausalNetwork):
 
     def config_json(self) -> dict[str, Any]:
         config = {"model_type": SPEC.model_type, **asdict(self.config)}
-        if not self.config.attention_gate:  # the file is then that of format 2, to the byte
-            del config["attention_gate"]
-        return config
+        # Without those that are off, the file is that of format 2, to the byte.
+        return {key: value for key, value in config.items() if value or key not in SINCE_FORMAT_3}
 
     @property
     def token_embedding(self) -> Tensor:
         return self.embedding.weight
+
+    @property
+    def token_tables(self) -> list[Tensor]:
+        return [x.weight for x in (self.embedding, self.last_layer_embedding) if x is not None]
 
     @torch.no_grad()
     def init_from_unigram(self, unigram_logits_V: Tensor) -> None:
@@ -241,6 +255,7 @@ class TransformerXL(CausalNetwork):
         next_BLMD = x_BTD.new_empty(B, len(self.blocks), kept, D)
         next_BLMD[:, :, :old] = memory_BLMD[:, :, K - T - old :]
         for layer, block in enumerate(self.blocks):
+            x_BTD = self.layer_input(layer, x_BTD, ids_BT)
             next_BLMD[:, layer, old:] = x_BTD.detach()[:, T - new :]
             inputs = x_BTD, memory_BLMD[:, layer], shared
             if self.gradient_checkpointing and self.training:
@@ -248,6 +263,16 @@ class TransformerXL(CausalNetwork):
             else:
                 x_BTD = block(*inputs)
         return self._output(x_BTD), next_BLMD
+
+    def layer_input(self, layer: int, states: Tensor, ids: Tensor) -> Tensor:
+        """Add the tokens' own vectors for a layer, if it has any, to the states that reach it.
+
+        This per-layer embedding tells what tends to follow a token. The first embedding has less
+        room for that, since it is also the output layer.
+        """
+        if self.last_layer_embedding is None or layer < self.config.layers - 1:
+            return states
+        return states.add(self.last_layer_embedding(ids), alpha=math.sqrt(self.config.width))
 
     def initial_state(self, rows: int) -> State:
         return step_reader.initial_state(self, rows)

@@ -50,6 +50,7 @@ class RowReader:
         kept = min(M + N, self.longest_reach)
         next_LMD = x_ND.new_empty(len(network.blocks), kept, config.width)
         for layer, block in enumerate(network.blocks):
+            x_ND = network.layer_input(layer, x_ND, ids_CT.flatten())
             x_ND[:M] = self._memory_LMD[layer]
             next_LMD[layer] = x_ND[M + N - kept : M + N]
             x_ND = read_block(network, block, x_ND, distances_RD, chunks)

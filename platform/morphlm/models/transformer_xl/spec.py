@@ -11,8 +11,9 @@ from morphlm.settings import Context
 Norm = Literal["pre", "post"]
 Activation = Literal["relu", "squared_relu"]
 
-OLDER_DEFAULTS: dict[str, Any] = {"activation": "relu", "attention_gate": False}
-"""What a `config.json` may leave out: format 1 has neither key, and format 2 only the first."""
+SINCE_FORMAT_3 = ("attention_gate", "last_layer_embedding")
+OLDER_DEFAULTS: dict[str, Any] = {"activation": "relu", **dict.fromkeys(SINCE_FORMAT_3, False)}
+"""What a `config.json` may leave out: format 1 has none of these, and format 2 only the first."""
 
 
 class TransformerXLSettings(CausalSettings, TransformerSettings):
@@ -23,6 +24,7 @@ class TransformerXLSettings(CausalSettings, TransformerSettings):
     norm: Norm = "pre"
     activation: Activation = "relu"
     attention_gate: bool = False
+    last_layer_embedding: bool = False
     head_width: PositiveInt | None = None
     segment: PositiveInt = 64
     memory: NonNegativeInt = 32
@@ -61,7 +63,14 @@ class TransformerXLSettings(CausalSettings, TransformerSettings):
     def parameters(self, vocabulary_size: int) -> int:
         u_and_v = 2 * self.attention_width
         final_norm = 2 * self.width if self.norm == "pre" else 0
-        return super().parameters(vocabulary_size) + u_and_v + final_norm
+        looked_up = self._last_layer_table(vocabulary_size)
+        return super().parameters(vocabulary_size) + u_and_v + final_norm + looked_up
+
+    def flop_per_token(self, vocabulary_size: int) -> float:
+        return super().flop_per_token(vocabulary_size) - 6 * self._last_layer_table(vocabulary_size)
+
+    def _last_layer_table(self, vocabulary_size: int) -> int:
+        return vocabulary_size * self.width * self.last_layer_embedding
 
     def activation_bytes(self, rows: int, micro_batch_rows: int) -> float:
         # The old and the new memory are kept for all rows, however small a micro-batch is.

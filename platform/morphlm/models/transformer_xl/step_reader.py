@@ -53,10 +53,9 @@ def advance(
 
     x_BTD, layers = network.embedding(ids_BT) * math.sqrt(network.config.width), []
     block: Any
-    for block, memory, r_HER in zip(
-        network.blocks, state.memory.unbind(1), state.constants, strict=True
-    ):
-        attention = block.attention
+    for layer, block in enumerate(network.blocks):
+        attention, memory, r_HER = block.attention, state.memory[:, layer], state.constants[layer]
+        x_BTD = network.layer_input(layer, x_BTD, ids_BT)
         input_BTD = block.attention_norm(x_BTD) if block.pre_norm else x_BTD
         layers.append(torch.cat([memory, attention.key_value(input_BTD)], dim=1))
         k_BHKE, values_BHKE = layers[-1].view(B, M + T, 2, *network.u.shape).permute(2, 0, 3, 1, 4)

@@ -43,7 +43,8 @@ def read_tree(network: "TransformerXL", tree: PrefixTree) -> Tensor:
 
     ids_N = F.pad(to_device(tree.ids, device), (0, -len(tree) % (2 * _CHUNK)))
     x_ND = network.embedding(ids_N) * math.sqrt(config.width)
-    for block in network.blocks:
+    for layer, block in enumerate(network.blocks):
+        x_ND = network.layer_input(layer, x_ND, ids_N)
         x_ND = read_block(network, block, x_ND, distances_RD, chunks)
     hidden_ND: Tensor = network.final_norm(x_ND[: len(tree)])
     return hidden_ND

@@ -1,6 +1,6 @@
 """Turning a recipe into its stages. Inputs are checked here, before any machine is asked for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -71,6 +71,18 @@ class Arm:
     def model_run(self) -> ModelRun | None:
         """Return the output folder's record of the model, if its training has begun."""
         return ModelRun.at(self.model_stage.output, self.model_stage.path)
+
+    def has_another_network(self) -> bool:
+        """Tell whether it is an interpolation whose network has since been deleted or retrained.
+
+        A stage's name covers the settings, but on a GPU or in minutes they do not fix the weights.
+        """
+        if not self.parts or not (own := manifest.find_manifest(self.model_stage.folder)):
+            return False
+        if not (network := manifest.find_manifest(self.parts[0].model_stage.folder)):
+            return True
+        # An older release's manifest has no hashes.
+        return len({x.sha256[layout.WEIGHTS] for x in (own, network) if x.sha256}) > 1
 
     def unscored(self) -> list[str]:
         """Return the splits that are still to be scored."""
@@ -145,15 +157,24 @@ class Plan:
 
     def describe(self, *, scores: bool = True) -> str:
         """Return a line for each stage that says what a run will do with it."""
-        lines = describe_stages(self.stages(scores=scores))
+        stale = {arm.model_stage.path for arm in self.arms if arm.has_another_network()}
+        lines = describe_stages(self.stages(scores=scores), stale=stale)
         if self.recipe.context == "stream" and not all(arm.is_neural for arm in self.arms):
             lines += "\nngram takes each sentence alone, so it does not compare with context=stream"
         return lines
 
 
-def describe_stages(stages: Iterable[tuple[str, Stage]], sweep_key: str | None = None) -> str:
-    """Return a line for each stage: reused, resumed, repaired or new, and what changed."""
-    states = [(title, _state(stage, sweep_key)) for title, stage in stages]
+def describe_stages(
+    stages: Iterable[tuple[str, Stage]], sweep_key: str | None = None, stale: Container[str] = ()
+) -> str:
+    """Return a line for each stage: reused, resumed, repaired or new, and what changed.
+
+    `stale` has the paths of the interpolations that are made again.
+    """
+    states = [
+        (title, "new (another network)" if (x.inside or x).path in stale else _state(x, sweep_key))
+        for title, x in stages
+    ]
     width = max(37, *(len(title) for title, _ in states))
     return "\n".join(f"{title:<{width}} {state}" for title, state in states)
 

@@ -1,6 +1,7 @@
 """Interpolating a trained network with its n-gram model, in one task on a CPU."""
 
-from morphlm import console
+from morphlm import console, storage
+from morphlm.models.description import CONFIG_FILE
 from morphlm.pipeline.cluster import preflight
 from morphlm.pipeline.cluster.long_task import run_on_a_worker
 from morphlm.pipeline.plan.planner import Arm, Plan
@@ -33,4 +34,5 @@ def interpolate(arm: Arm, plan: Plan, recorder: Recorder) -> None:
     ):
         summary = run_on_a_worker("interpolate", task.run, update, arm.title, "set ngram.prune")
     monitor.handle([events.Finished(summary)])
-    console.note(f"  the n-gram model has the weight {summary['ngram_weight']:.3f}")
+    config = storage.read_json(storage.join(layout.model_dir(task.folder), CONFIG_FILE))
+    console.note(f"  the n-gram's weights, by the length of its context: {config['ngram_weights']}")

@@ -16,7 +16,8 @@ transformer_xl:
   attention_gate: true
   dropout: 0  # at six epochs, weight decay does the job better
   train:
-    steps: 4400
+    steps: 4350
+    optimizer: normuon
     batch_size: 48
     learning_rate: 7e-3
     morph_embeddings: true
@@ -25,6 +26,9 @@ transformer_xl:
     warmup: 0.03
     weight_decay: 0.4
     candidates: 2048
+  +m:  # its vocabulary is half the size, so this gives it about as many parameters as +m+
+    last_layer_embedding: true
+    train: {steps: 4200}
 
 bert:
   layers: 3
