@@ -1,5 +1,5 @@
-# `small` without gates, morph-aware embeddings, `mask_only` and a sampled softmax for BERT: the
-# baseline of the benchmarks, and what `small` meant in 9679e5e. Give corpus=PATH.
+# `small` without the changes under "What each change gains" in docs/benchmarks.md: the baseline
+# of the benchmarks, and what `small` meant in 9679e5e. Give corpus=PATH.
 workers: 1
 cpus_per_worker: 2  # one worker with two threads is faster than two that exchange gradients
 

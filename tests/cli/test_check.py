@@ -31,6 +31,26 @@ def test_a_sound_machine_passes(cli, device):
     assert done.returncode == 0
 
 
+@DEVICES
+def test_a_marking_with_its_own_network_is_checked_whatever_the_device_draws(
+    cli, monkeypatch, device
+):
+    real, streams = networks.Snapshot._begin, {}
+
+    def begin(self, is_noisy):  # as a GPU draws other numbers than a CPU from one seed
+        seed = streams.setdefault(self, len(streams))
+        with monkeypatch.context() as patch:
+            patch.setattr(torch, "manual_seed", lambda _: torch.random.manual_seed(seed))
+            real(self, is_noisy)
+
+    monkeypatch.setattr(networks.Snapshot, "_begin", begin)
+    keys = ["transformer_xl.+m.last_layer_embedding=true", f"device={device}"]
+    found = statuses(cli("check", *QUICK, *keys, "--json"))
+    assert {name: status for name, status in found.items() if name.endswith("steps")} == {
+        "transformer_xl steps": "ok", "transformer_xl +m steps": "ok", "bert steps": "ok",
+    }  # fmt: skip
+
+
 def test_rounding_to_bfloat16_is_no_failure_in_a_gradient_that_should_cancel():
     """A key bias's gradient is 0 in float32, and grows with the width in bfloat16."""
     keys = {"train.precision": "bfloat16", "bert.width": 256, "bert.batch_unit": "sentences"}

@@ -167,6 +167,15 @@ def test_it_follows_a_network_that_is_trained_again(copy, cli, monkeypatch):
     assert "is made again" not in cli("run", *USUAL).stderr
 
 
+def test_it_is_kept_while_its_network_is_being_repaired_or_is_missing(copy, cli):
+    network = folder_of(copy.output, "lstm").parent
+    (network / "manifest.json").unlink()
+    assert "another network" not in cli("run", *USUAL, "--dry-run").stdout
+    shutil.rmtree(network)
+    assert_one_error(cli("evaluate", *USUAL), "has no trained lstm")
+    assert (folder_of(copy.output, MIX) / "model.safetensors").exists()
+
+
 def test_cleaning_keeps_it_and_another_ngram_needs_no_new_network(copy, cli):
     before = row(copy.output, MIX)
     assert cli("clean", "out").returncode == 0

@@ -29,7 +29,7 @@ from morphlm.training.estimates import PAPERS_VOCABULARY
 from morphlm.training.fast_path import plain_path, release_memory, verified_path
 from morphlm.training.input_errors import as_input_errors
 from morphlm.training.ranks import Ranks
-from morphlm.training.self_check import SampleSteps, Snapshot
+from morphlm.training.self_check import SampleSteps, Snapshot, fill_zero_matrices
 from morphlm.training.worker import objective_for, sampler_for, target_counts
 
 _CPU = torch.device("cpu")
@@ -110,7 +110,9 @@ class NetworkChecks:
 
     def _network(self, settings: NetworkSettings, vocabulary_size: int) -> Network:
         torch.manual_seed(0)
-        return network_class(self.model).create(settings, vocabulary_size, self.context)
+        network = network_class(self.model).create(settings, vocabulary_size, self.context)
+        fill_zero_matrices(network.parameters())  # now, since each device would draw its own
+        return network
 
 
 def _text(settings: NetworkSettings, vocabulary_size: int) -> Tokens:

@@ -1,7 +1,7 @@
 """Choosing and running the checks that a recipe needs. A model's failure does not stop the rest."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import torch
@@ -10,7 +10,7 @@ from morphlm.check import hardware
 from morphlm.check.findings import HARDWARE, Failed, Finding
 from morphlm.check.networks import NetworkChecks
 from morphlm.errors import InputError
-from morphlm.models.spec import networks_of
+from morphlm.models.spec import NetworkSettings, networks_of
 from morphlm.settings import Recipe
 from morphlm.training.fast_path import compiler_failure, reason_of
 
@@ -38,15 +38,16 @@ def run_checks(recipe: Recipe, short: bool = False) -> Iterator[Finding]:
         yield Finding("NCCL", "skipped", "it needs two GPUs")
 
     device = torch.device("cuda" if on_gpu else "cpu")
-    wishes = {settings.train.compile for settings in networks.values()}
+    variants = list(_variants(recipe, networks))
+    wishes = {settings.train.compile for _, _, settings in variants}
     if not short and (True in wishes or (on_gpu and "auto" in wishes)):
         yield _compiler(device, is_needed=True in wishes)
-    for model, settings in networks.items():
+    for title, model, settings in variants:
         checks = NetworkChecks(model, settings, recipe.context, device, layers=1 if short else 2)
-        yield _run(f"{model} steps", checks.steps)
+        yield _run(f"{title} steps", checks.steps)
         if short:
             continue
-        yield _run(f"{model} scores", checks.scores)
+        yield _run(f"{title} scores", checks.scores)
         # Compiling takes minutes, and under `auto` a training goes on without it.
         compiles = settings.train.compile is True
         captures = (
@@ -55,7 +56,18 @@ def run_checks(recipe: Recipe, short: bool = False) -> Iterator[Finding]:
             and not settings.train.gradient_checkpointing
         )
         if on_gpu or compiles:
-            yield _run(f"{model} full size", partial(checks.full_size, compiles, captures))
+            yield _run(f"{title} full size", partial(checks.full_size, compiles, captures))
+
+
+def _variants(recipe: Recipe, models: Iterable[str]) -> Iterator[tuple[str, str, NetworkSettings]]:
+    """Yield each model with a title, and again for each later marking that has other settings."""
+    for model in models:
+        seen: list[NetworkSettings] = []
+        for marking in recipe.markings:
+            settings = recipe.network(model, marking)
+            if isinstance(settings, NetworkSettings) and settings not in seen:
+                yield f"{model} {marking}" if seen else model, model, settings
+                seen.append(settings)
 
 
 def _compiler(device: torch.device, is_needed: bool) -> Finding:

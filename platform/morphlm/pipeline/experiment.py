@@ -152,11 +152,11 @@ def _plan(recipe: Recipe, *, train: bool = True, scores: bool = True) -> Plan:
     plan = make_plan(recipe, train=train)
     console.note(plan.describe(scores=scores))
     repair([plan])
-    renew_interpolations(plan)
     return plan
 
 
 def _run_plan(plan: Plan, *, scores: bool) -> list[Result]:
+    renew_interpolations(plan)
     left = [a for a in plan.arms if not (a.is_done() if scores else a.model_stage.is_finished())]
     networks = [arm for arm in left if arm.is_network]
     untrained = sum(not arm.model_stage.is_finished() for arm in networks)

@@ -4,7 +4,7 @@ Rounding differs between the two, by an amount that depends on the network and t
 measured on the spot, by running the reference again on inputs that are off by one rounding.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
@@ -70,6 +70,14 @@ def verify(
         snapshot.expected_updates(plain, gradients, count).check(
             snapshot.updates(fast, gradients, count)
         )
+
+
+@torch.no_grad()
+def fill_zero_matrices(weights: Iterable[Tensor]) -> None:
+    """Put random values in the matrices that start as zeros, which would hide a fault."""
+    for weight in weights:
+        if weight.ndim > 1 and not weight.any():
+            weight.normal_(std=0.02)
 
 
 class Snapshot:
@@ -152,10 +160,7 @@ class Snapshot:
     def _begin(self, is_noisy: bool) -> None:
         self._restore()
         torch.manual_seed(0)
-        for weight in self._weights.values():
-            # Informed starting weights hold matrices of zeros, which no gradient gets past.
-            if weight.ndim > 1 and not weight.any():
-                weight.normal_(std=0.02)
+        fill_zero_matrices(self._weights.values())
         for weight in self._weights.values() if is_noisy else ():
             weight.copy_(self._rounded_off(weight))
 

@@ -80,7 +80,7 @@ class Arm:
         if not self.parts or not (own := manifest.find_manifest(self.model_stage.folder)):
             return False
         if not (network := manifest.find_manifest(self.parts[0].model_stage.folder)):
-            return True
+            return not self.parts[0].model_stage.is_damaged()  # a repair keeps the weights
         # An older release's manifest has no hashes.
         return len({x.sha256[layout.WEIGHTS] for x in (own, network) if x.sha256}) > 1
 

@@ -16,7 +16,7 @@ transformer_xl:
   attention_gate: true
   dropout: 0  # at six epochs, weight decay does the job better
   train:
-    steps: 4350
+    steps: 4200
     optimizer: normuon
     batch_size: 48
     learning_rate: 7e-3
@@ -28,7 +28,6 @@ transformer_xl:
     candidates: 2048
   +m:  # its vocabulary is half the size, so this gives it about as many parameters as +m+
     last_layer_embedding: true
-    train: {steps: 4200}
 
 bert:
   layers: 3
