@@ -24,10 +24,16 @@ transformer_xl:
   feed_forward: 3072
   activation: squared_relu
   attention_gate: true
+  last_layer_embedding: true  # such a corpus has far more text for each token than small's
   segment: 128
   memory: 64
   dropout: 0.05
-  train: {batch_size: 256, morph_embeddings: true, embedding_boost: 0.5, embedding_decay: 2}
+  train:
+    batch_size: 256
+    optimizer: normuon
+    morph_embeddings: true
+    embedding_boost: 0.5
+    embedding_decay: 2
 
 bert:
   layers: 12
