@@ -1,7 +1,7 @@
 """Choosing and running the checks that a recipe needs. A model's failure does not stop the rest."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
@@ -10,17 +10,17 @@ from morphlm.check import hardware
 from morphlm.check.findings import HARDWARE, Failed, Finding
 from morphlm.check.networks import NetworkChecks
 from morphlm.errors import InputError
-from morphlm.models.spec import NetworkSettings, networks_of
+from morphlm.models.spec import NetworkSettings
 from morphlm.settings import Recipe
 from morphlm.training.fast_path import compiler_failure, reason_of
 
 
 def run_checks(recipe: Recipe, short: bool = False) -> Iterator[Finding]:
     """Run the checks in order. `short`, for a job's start, checks the GPU and one-layer steps."""
-    networks = networks_of(recipe)
-    for model in recipe.models - networks.keys():
+    variants = list(_variants(recipe))
+    for model in set(recipe.models) - {model for _, model, _ in variants}:
         yield Finding(model, "skipped", "it is made on CPUs, and has no training steps to check")
-    if not networks:
+    if not variants:
         return
     has_gpu = torch.cuda.is_available() or hardware.drivers_cuda() is not None
     on_gpu = recipe.device == "cuda" or (recipe.device == "auto" and has_gpu)
@@ -38,7 +38,6 @@ def run_checks(recipe: Recipe, short: bool = False) -> Iterator[Finding]:
         yield Finding("NCCL", "skipped", "it needs two GPUs")
 
     device = torch.device("cuda" if on_gpu else "cpu")
-    variants = list(_variants(recipe, networks))
     wishes = {settings.train.compile for _, _, settings in variants}
     if not short and (True in wishes or (on_gpu and "auto" in wishes)):
         yield _compiler(device, is_needed=True in wishes)
@@ -59,9 +58,9 @@ def run_checks(recipe: Recipe, short: bool = False) -> Iterator[Finding]:
             yield _run(f"{title} full size", partial(checks.full_size, compiles, captures))
 
 
-def _variants(recipe: Recipe, models: Iterable[str]) -> Iterator[tuple[str, str, NetworkSettings]]:
-    """Yield each model with a title, and again for each later marking that has other settings."""
-    for model in models:
+def _variants(recipe: Recipe) -> Iterator[tuple[str, str, NetworkSettings]]:
+    """Yield each network with a title, and again for each later marking with other settings."""
+    for model in recipe.models:
         seen: list[NetworkSettings] = []
         for marking in recipe.markings:
             settings = recipe.network(model, marking)
