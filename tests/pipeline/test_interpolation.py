@@ -110,6 +110,7 @@ def test_each_weight_is_the_best_for_its_validation_tokens_or_for_all_if_they_ar
     chosen = [losses[:, lengths == n] if counts[n] >= 100 else losses for n in range(5)]
     best = np.array([x.sum(1).argmin() for x in chosen])
     assert weights_of(finished).tolist() == steps[best, 0].tolist()
+    assert all(0.01 < weight < 0.99 for weight in weights_of(finished))
     expected = losses[best[lengths], range(len(lengths))].sum()
     assert row(finished, MIX, "validation")["nll"] == pytest.approx(expected, rel=1e-5)
 

@@ -128,7 +128,7 @@ def test_training_learns_its_text(make_task, model):
     assert news[-1]["train_loss"] < news[0]["train_loss"] - 0.7
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "normuon"])
+@pytest.mark.parametrize("optimizer", ["adamw", "muon", "normuon"])
 def test_a_run_that_overflows_stops_and_saves_nothing_broken(make_task, optimizer):
     task = make_task("transformer_xl", "a", learning_rate=1e30, optimizer=optimizer)
     with pytest.raises(morphlm.InputError, match=r"diverged by step 5.*finite"):

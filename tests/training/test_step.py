@@ -54,10 +54,11 @@ def test_recomputing_keeps_less_and_draws_the_same_dropout(model, device):
 @NEEDS_GPU
 @MODELS
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-def test_a_step_never_waits_for_the_gpu(model, precision):
+@pytest.mark.parametrize("optimizer", ["muon", "normuon"])
+def test_a_step_never_waits_for_the_gpu(model, precision, optimizer):
     ranks = Ranks(device=torch.device("cuda"))
     engine, loader = engine_and_loader(
-        model, ranks, {"dropout": 0.1}, optimizer="normuon", micro_batch_size=2, precision=precision
+        model, ranks, {"dropout": 0.1}, optimizer=optimizer, micro_batch_size=2, precision=precision
     )
     metrics, sampler, memory = StepMetrics(engine.network, ranks), Sampler(np.ones(40), 16, 0), None
     try:
